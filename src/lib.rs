@@ -1,0 +1,3 @@
+//! Embeddable, crash-safe on-disk hash indexes.
+
+pub mod storage;

@@ -1,0 +1,112 @@
+//! The one interface under all I/O.
+//!
+//! [`FileSystem`] is the default. Implement [`Storage`] to count, redirect or fail what an
+//! index does, and hand it to [`Options::storage`](crate::Options::storage).
+
+mod file_system;
+mod mapping;
+pub(crate) mod memory;
+mod platform;
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+pub use file_system::FileSystem;
+pub use mapping::Mapping;
+
+/// How [`Storage::open`] treats a file. No mode truncates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenMode {
+    /// Read a file that exists.
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write a file, which is created if it is absent.
+    Create,
+}
+
+/// What giving a file a name does when the name is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfExists {
+    /// Fail, and leave the other file as it is.
+    #[default]
+    Fail,
+    /// Replace the other file in one step.
+    Replace,
+}
+
+/// A namespace of files. Changes to names are durable only after [`Storage::sync_directory`].
+#[expect(clippy::missing_errors_doc, reason = "each call fails as its system call does")]
+pub trait Storage: Debug + Send + Sync {
+    /// Makes `path` absolute and follows its links. The file itself need not exist.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
+
+    /// Opens a file.
+    fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn StorageFile>>;
+
+    /// Creates a file in `directory` that has no name and goes away with its handle.
+    fn create_unnamed(&self, directory: &Path) -> io::Result<Box<dyn StorageFile>>;
+
+    /// Gives the file at `to` the owner and permissions of the one at `from`, as far as allowed.
+    fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    /// Renames a file within its directory, atomically.
+    fn rename(&self, from: &Path, to: &Path, if_exists: IfExists) -> io::Result<()>;
+
+    /// Removes a name. Open handles keep the file.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes the creations, renames and removals in `directory` durable.
+    fn sync_directory(&self, directory: &Path) -> io::Result<()>;
+}
+
+/// An open file. Its bytes and its length are durable only after [`StorageFile::sync`].
+///
+/// Locks and pins belong to the handle, and end with it or with its process.
+#[expect(clippy::missing_errors_doc, reason = "each call fails as its system call does")]
+pub trait StorageFile: Debug + Send + Sync {
+    /// Reads some bytes, and returns how many: none at the end of the file.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+
+    /// Writes some bytes, and returns how many.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+
+    /// The length in bytes.
+    fn size(&self) -> io::Result<u64>;
+
+    /// Cuts the file short, or extends it with zeros.
+    fn set_size(&self, size_bytes: u64) -> io::Result<()>;
+
+    /// Makes every earlier write, and the length, durable.
+    fn sync(&self) -> io::Result<()>;
+
+    /// A hint that `range` is complete, and a sync will follow.
+    fn start_writeback(&self, _range: Range<u64>) {}
+
+    /// Maps `capacity_bytes` for reading, which may reach past the end of the file. Later writes
+    /// show through. With `None`, the index uses positioned reads.
+    fn map(&self, capacity_bytes: u64) -> io::Result<Option<Mapping>>;
+
+    /// Whether `path` still names this file.
+    fn is_at(&self, path: &Path) -> io::Result<bool>;
+
+    /// Takes the writer's lock, or returns `false` if another handle has it.
+    fn try_lock(&self) -> io::Result<bool>;
+
+    /// Releases the writer's lock. Pins stay.
+    fn unlock(&self) -> io::Result<()>;
+
+    /// Tells writers that this handle reads the root numbered `sequence`. Pins do not nest.
+    ///
+    /// Where a pin can only be had by shutting writers out, this fails with
+    /// [`io::ErrorKind::WouldBlock`] beside a writer.
+    fn pin(&self, sequence: u64) -> io::Result<()>;
+
+    /// Withdraws a pin.
+    fn unpin(&self, sequence: u64) -> io::Result<()>;
+
+    /// Whether another handle pins a root numbered below `sequence`.
+    fn is_pinned_below(&self, sequence: u64) -> io::Result<bool>;
+}

@@ -1,0 +1,77 @@
+//! Pins and hints on Linux.
+//!
+//! A pin is a shared lock on the byte whose offset is the root's number. It is an
+//! open-file-description lock: a classic one would end when any handle in the process closed.
+//! It does not meet the writer's lock, which is `flock`.
+#![expect(unsafe_code, reason = "system calls that std and rustix lack")]
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use libc::{c_int, c_short};
+use memmap2::{Advice, MmapRaw};
+
+use super::Access;
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+pub(crate) fn pin(file: &File, sequence: u64) -> io::Result<()> {
+    lock_call(file, libc::F_OFD_SETLK, libc::F_RDLCK, sequence, 1).map(drop)
+}
+
+pub(crate) fn unpin(file: &File, sequence: u64) -> io::Result<()> {
+    lock_call(file, libc::F_OFD_SETLK, libc::F_UNLCK, sequence, 1).map(drop)
+}
+
+pub(crate) fn is_pinned_below(file: &File, sequence: u64) -> io::Result<bool> {
+    // A length of zero would mean the whole file.
+    Ok(sequence > 0
+        && lock_call(file, libc::F_OFD_GETLK, libc::F_WRLCK, 0, sequence)? != libc::F_UNLCK)
+}
+
+/// Returns the kind of lock that the call leaves in its argument.
+fn lock_call(file: &File, call: c_int, kind: c_int, start: u64, len: u64) -> io::Result<c_int> {
+    let mut lock = libc::flock {
+        l_type: kind as c_short,
+        l_whence: libc::SEEK_SET as c_short,
+        l_start: start.try_into().map_err(io::Error::other)?,
+        l_len: len.try_into().map_err(io::Error::other)?,
+        l_pid: 0,
+    };
+    // SAFETY: the descriptor is open, and both calls take a pointer to one `flock`.
+    match unsafe { libc::fcntl(file.as_raw_fd(), call, &raw mut lock) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(lock.l_type.into()),
+    }
+}
+
+/// Does not wait, and so leaves any write error for the sync to report.
+pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
+    let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
+    let hints: &[Advice] = match access {
+        Access::Random => &[Advice::Random],
+        Access::Soon => &[Advice::WillNeed],
+        Access::Whole => &[Advice::HugePage, Advice::PopulateRead],
+    };
+    for &hint in hints {
+        // An older kernel refuses some hints, and works without them.
+        let _ = map.advise_range(hint, range.start, range.len());
+    }
+}
+
+pub(crate) fn prefer_huge_pages<T>(memory: &[T]) {
+    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
+    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if len > 0 {
+        let start = memory.as_ptr().cast::<u8>().wrapping_add(skipped);
+        // SAFETY: the range lies within `memory`, and this advice leaves its contents alone.
+        unsafe { libc::madvise(start.cast_mut().cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
