@@ -1,0 +1,86 @@
+//! Keys and values laid out end to end, so that walking them costs next to nothing.
+
+use std::ops::Range;
+
+pub type Entry<'a> = (&'a [u8], &'a [u8]);
+
+/// Where an entry lies: 40 bits of offset, then 12 bits each of key and value length.
+#[derive(Clone, Copy)]
+pub struct Span(u64);
+
+impl Span {
+    const MAX_LEN: usize = 0xfff;
+
+    #[inline]
+    pub fn of(self, bytes: &[u8]) -> Entry<'_> {
+        let packed = self.0 as usize;
+        let (key_len, value_len) = (packed >> 12 & Self::MAX_LEN, packed & Self::MAX_LEN);
+        bytes[packed >> 24..][..key_len + value_len].split_at(key_len)
+    }
+}
+
+#[derive(Default)]
+pub struct Entries {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+impl Entries {
+    pub fn push(&mut self, (key, value): Entry) {
+        assert!(key.len().max(value.len()) <= Span::MAX_LEN, "an entry is too long to lay out");
+        self.spans.push(Span((self.bytes.len() << 24 | key.len() << 12 | value.len()) as u64));
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(value);
+    }
+
+    pub fn all(&self) -> Slice<'_> {
+        Slice { bytes: &self.bytes, spans: &self.spans }
+    }
+}
+
+impl<'a> FromIterator<Entry<'a>> for Entries {
+    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(source: I) -> Self {
+        let mut entries = Self::default();
+        source.into_iter().for_each(|entry| entries.push(entry));
+        entries
+    }
+}
+
+/// A run of consecutive entries.
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) spans: &'a [Span],
+}
+
+impl<'a> Slice<'a> {
+    pub fn len(self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub fn get(self, position: usize) -> Entry<'a> {
+        self.spans[position].of(self.bytes)
+    }
+
+    pub fn range(self, range: Range<usize>) -> Self {
+        Self { spans: &self.spans[range], ..self }
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Entry<'a>> {
+        self.spans.iter().map(move |span| span.of(self.bytes))
+    }
+
+    pub fn chunks(self, len: usize) -> impl Iterator<Item = Self> {
+        self.spans.chunks(len).map(move |spans| Self { spans, ..self })
+    }
+
+    pub fn split(self, parts: usize) -> impl Iterator<Item = Self> {
+        self.chunks(self.len().div_ceil(parts).max(1))
+    }
+
+    pub fn payload_bytes(self) -> usize {
+        self.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+}

@@ -1,0 +1,106 @@
+//! RocksDB.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, DataBlockIndexType, IngestExternalFileOptions,
+    Options, ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
+};
+
+use super::{Durability, Setup, Store, in_parallel, loader_count, wait_while};
+use crate::data::{Slice, Sorted};
+
+pub struct RocksDb {
+    database: DB,
+    options: Options,
+    read_options: ReadOptions,
+    write_options: WriteOptions,
+}
+
+fn options(setup: Setup) -> Result<Options> {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(setup.cache_bytes())?);
+    table.set_bloom_filter(10.0, false);
+    table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_compression_type(DBCompressionType::None);
+    options.increase_parallelism(rayon::current_num_threads() as i32);
+    options.set_memtable_whole_key_filtering(true);
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    // Overwriting an old log spares each sync an update of the file's length.
+    options.set_recycle_log_file_num(4);
+    Ok(options)
+}
+
+impl Store for RocksDb {
+    const HAS_OWN_CACHE: bool = true;
+
+    fn build(folder: &Path, setup: Setup, entries: Slice) -> Result<Self> {
+        let store = Self::open(folder, setup)?;
+        let sorted = Sorted::new(entries);
+        let files =
+            in_parallel(sorted.split(loader_count(entries)).enumerate(), |(number, part)| {
+                let path = folder.join(format!("part-{number}"));
+                let mut writer = SstFileWriter::create(&store.options);
+                writer.open(&path)?;
+                for (key, value) in part {
+                    writer.put(key, value)?;
+                }
+                writer.finish()?;
+                Ok(path)
+            })?;
+        let mut ingest = IngestExternalFileOptions::default();
+        ingest.set_move_files(true);
+        store.database.ingest_external_file_opts(&ingest, files)?;
+        Ok(store)
+    }
+
+    fn open(folder: &Path, setup: Setup) -> Result<Self> {
+        let options = options(setup)?;
+        let mut write_options = WriteOptions::default();
+        write_options.set_sync(setup.durability == Durability::Synced);
+        write_options.disable_wal(setup.durability == Durability::Deferred);
+        let database = DB::open(&options, folder)?;
+        Ok(Self { database, options, read_options: ReadOptions::default(), write_options })
+    }
+
+    fn holds(&self, key: &[u8], expected: Option<&[u8]>) -> Result<bool> {
+        Ok(self.database.get_pinned_opt(key, &self.read_options)?.as_deref() == expected)
+    }
+
+    fn scan(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        let mut cursor = self.database.raw_iterator();
+        cursor.seek_to_first();
+        while let Some((key, value)) = cursor.item() {
+            visit(key, value);
+            cursor.next();
+        }
+        Ok(cursor.status()?)
+    }
+
+    fn commit(&self, entries: Slice) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        // The memtable takes keys faster in order.
+        Sorted::new(entries).iter().for_each(|(key, value)| batch.put(key, value));
+        Ok(self.database.write_opt(batch, &self.write_options)?)
+    }
+
+    fn write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        Ok(match value {
+            Some(value) => self.database.put_opt(key, value, &self.write_options),
+            None => self.database.delete_opt(key, &self.write_options),
+        }?)
+    }
+
+    fn drain(&self) -> Result<()> {
+        Ok(self.database.flush()?)
+    }
+
+    fn settle(&self) -> Result<()> {
+        let running = || self.database.property_int_value("rocksdb.num-running-compactions");
+        wait_while(|| Ok(running()? > Some(0)))
+    }
+}
