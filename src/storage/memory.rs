@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use zerocopy::FromZeros;
 
-pub(crate) use super::platform::Access;
-
 pub(crate) const CACHE_LINE_BYTES: usize = 64;
 
 /// Starts to load a cache line. Any address will do.

@@ -3,7 +3,9 @@
 //! [`FileSystem`] is the default. Implement [`Storage`] to count, redirect or fail what an
 //! index does, and hand it to [`Options::storage`](crate::Options::storage).
 
+mod file;
 mod file_system;
+mod home;
 mod mapping;
 pub(crate) mod memory;
 mod platform;
@@ -13,8 +15,11 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub(crate) use file::File;
 pub use file_system::FileSystem;
+pub(crate) use home::{Home, Staging, WriteLock};
 pub use mapping::Mapping;
+pub(crate) use platform::Access;
 
 /// How [`Storage::open`] treats a file. No mode truncates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,147 @@
+//! The writer's side of a buffer: entering new log records into the slots.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Buffer, Probe, Slots};
+use crate::error::Result;
+use crate::order::Hasher;
+use crate::record::{Op, Record};
+use crate::table_id::TableId;
+use crate::wal::LogView;
+
+/// How many records have their slots fetched ahead.
+const LOOKAHEAD: usize = 16;
+const FIRST_CAPACITY: usize = 16;
+
+/// How much of a buffer some records take.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub(crate) log_bytes: usize,
+    /// Each is a slot or a link.
+    pub(crate) entries: usize,
+}
+
+impl Load {
+    /// A multimap's record is entered under its key, and once more under its member or as a removal.
+    #[inline(always)]
+    pub(crate) fn entries_of(op: Op, table: TableId) -> usize {
+        usize::from(op.changes_table()) << u8::from(table.holds_sets())
+    }
+}
+
+pub(crate) struct Indexer {
+    buffer: Buffer,
+    keys: Fill,
+    links: Fill,
+    /// Growth stops here, unless more is really needed.
+    most_entries: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Fill {
+    used: usize,
+    capacity: usize,
+}
+
+impl Fill {
+    #[inline(always)]
+    fn holds(self, more: usize) -> bool {
+        self.used + more <= self.capacity
+    }
+
+    fn grown(self, more: usize, most: usize) -> Self {
+        let roomy = (self.used * 4).max(2 * more).max(FIRST_CAPACITY).min(most);
+        Self { capacity: self.capacity.max(roomy).max(self.used + more), ..self }
+    }
+}
+
+impl Indexer {
+    pub(crate) fn new(generation: u64, log: &LogView, most_entries: usize) -> Self {
+        let slots = Arc::new(Slots::new(0, 0));
+        let buffer = Buffer { generation, log: log.clone(), slots, sorted: Arc::default() };
+        Self { buffer, keys: Fill::default(), links: Fill::default(), most_entries }
+    }
+
+    pub(crate) fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    #[inline(always)]
+    pub(crate) fn entries(&self) -> usize {
+        self.keys.used + self.links.used
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_room(&self, entries: usize) -> bool {
+        self.keys.holds(entries) && self.links.holds(entries)
+    }
+
+    /// Follows the log to its present tail, and grows if need be. Earlier copies of the buffer
+    /// may see no later records.
+    pub(crate) fn make_room(&mut self, log: &LogView, entries: usize) {
+        self.buffer.log = log.clone();
+        if !self.has_room(entries) {
+            self.keys = self.keys.grown(entries, self.most_entries);
+            self.links = self.links.grown(entries, self.most_entries);
+            self.rebuild();
+        }
+    }
+
+    /// Makes room at once for a little over `entries`, within the limit.
+    pub(crate) fn reserve(&mut self, entries: usize) {
+        let capacity = (entries + entries / 2).min(self.most_entries);
+        self.keys.capacity = self.keys.capacity.max(capacity);
+        self.links.capacity = self.links.capacity.max(capacity);
+        self.rebuild();
+    }
+
+    fn rebuild(&mut self) {
+        let slots = Slots::new(self.keys.capacity, self.links.capacity);
+        slots.copy_from(&self.buffer.slots, self.links.used);
+        self.buffer.slots = Arc::new(slots);
+    }
+
+    /// Enters the records in `offsets`. Requires room for them.
+    #[inline]
+    pub(crate) fn enter(&mut self, offsets: Range<u32>, hasher: &Hasher) -> Result<()> {
+        let Self { buffer: Buffer { log, slots, .. }, keys, links, .. } = self;
+        let mut enter = |probe: Probe<'_>, offset: u32| {
+            if let Some(found) = slots.find(&probe, log, offset)? {
+                slots.extend(&found, probe.code, offset, links.used);
+                links.used += 1;
+            } else {
+                slots.occupy(probe.code, offset);
+                keys.used += 1;
+            }
+            Ok(())
+        };
+        let mut enter_record = |(offset, code): (u32, u32)| {
+            let record = log.record_at(offset)?;
+            let probe = Probe::coded(record.table, record.pair.key(), code);
+            enter(probe, offset)?;
+            match record.member() {
+                Some(member) => enter(probe.member(member, hasher), offset),
+                None if record.table.holds_sets() => enter(probe.removals(), offset),
+                None => Ok(()),
+            }
+        };
+
+        let mut waiting = [(0, 0); LOOKAHEAD];
+        let mut count = 0;
+        log.for_each(offsets, |offset, Record { op, table, pair }| {
+            if op.changes_table() {
+                let code = Probe::key(table, pair.key(), hasher.hash(pair.key())).code;
+                slots.prefetch(code);
+                let oldest = std::mem::replace(&mut waiting[count % LOOKAHEAD], (offset, code));
+                count += 1;
+                if count > LOOKAHEAD {
+                    enter_record(oldest)?;
+                }
+            }
+            Ok(())
+        })?;
+        (count.saturating_sub(LOOKAHEAD)..count)
+            .try_for_each(|n| enter_record(waiting[n % LOOKAHEAD]))
+    }
+}

@@ -1,0 +1,105 @@
+//! The write buffer: a log's records, found by key or read in order.
+//!
+//! The buffer holds log offsets and no keys or values, so a change costs the same memory whatever
+//! its size. One writer adds to it while readers search it without locks. Nothing is ever taken
+//! out: a reader ignores the records past the offset that it may see.
+
+mod indexer;
+mod overlay;
+mod slots;
+mod sorted;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+
+pub(crate) use indexer::{Indexer, Load};
+pub(crate) use overlay::{Overlay, Run};
+pub(crate) use slots::Probe;
+use slots::Slots;
+pub(crate) use sorted::Sorted;
+
+use crate::error::Result;
+use crate::record::{Record, SortItem, sort_tied};
+use crate::wal::{LogView, Lsn};
+
+/// A key with more buffered changes than this is read from the sorted buffer.
+const LONGEST_HISTORY: usize = 64;
+
+/// The readers' side of one generation's buffer.
+#[derive(Clone)]
+pub(crate) struct Buffer {
+    generation: u64,
+    log: LogView,
+    slots: Arc<Slots>,
+    /// Made when first needed, and shared by all views of the generation.
+    sorted: Arc<ArcSwapOption<Sorted>>,
+}
+
+impl Buffer {
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    pub(crate) fn log(&self) -> &LogView {
+        &self.log
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let sorted_bytes = self.sorted.load().as_ref().map_or(0, |sorted| sorted.heap_bytes());
+        self.log.heap_bytes() + self.slots.heap_bytes() + sorted_bytes
+    }
+
+    /// The offsets of the records that lie in `span`.
+    #[inline(always)]
+    pub(crate) fn offsets(&self, span: &Range<Lsn>) -> Range<u32> {
+        let end = span.end.offset_in(self.generation).min(self.log.len());
+        span.start.offset_in(self.generation).max(crate::wal::HEADER_BYTES)..end
+    }
+
+    /// A quick test that says no to most of what is not here.
+    #[inline(always)]
+    pub(crate) fn may_hold(&self, probe: &Probe<'_>) -> bool {
+        self.slots.may_hold(probe.code)
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, probe: &Probe<'_>) {
+        self.slots.prefetch_filter(probe.code);
+    }
+
+    /// The newest record in `span` that `probe` asks for, and its offset.
+    pub(crate) fn newest(
+        &self,
+        probe: &Probe<'_>,
+        span: &Range<Lsn>,
+    ) -> Result<Option<(u32, Record<'_>)>> {
+        let offsets = self.offsets(span);
+        let found = self.slots.find(probe, &self.log, offsets.end)?;
+        Ok(found.map(|found| (found.offset, found.record)).filter(|(at, _)| *at >= offsets.start))
+    }
+
+    /// The records in `span` about the key of `probe`, sorted, or `None` if they are many.
+    pub(crate) fn short_history(
+        &self,
+        probe: &Probe<'_>,
+        rank: u64,
+        span: &Range<Lsn>,
+    ) -> Result<Option<Vec<SortItem>>> {
+        let offsets = self.offsets(span);
+        let Some(found) = self.slots.find(probe, &self.log, offsets.end)? else {
+            return Ok(Some(Vec::new()));
+        };
+        let mut items: Vec<_> = (self.slots.history(found.history))
+            .take_while(|offset| *offset >= offsets.start)
+            .take(LONGEST_HISTORY + 1)
+            .map(|offset| SortItem { table: probe.table, rank, offset })
+            .collect();
+        if items.len() > LONGEST_HISTORY {
+            return Ok(None);
+        }
+        sort_tied(&mut items, |offset| self.log.record_at(offset).ok());
+        Ok(Some(items))
+    }
+}

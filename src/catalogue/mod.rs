@@ -1,0 +1,123 @@
+//! The stored tables: the list of them, and how sorted changes become their entries.
+//!
+//! The catalogue is a [tree](crate::tree) from table id to descriptor. It is held in memory
+//! whole, and only the changed descriptors are written again.
+
+mod changes;
+mod edits;
+mod external;
+mod table;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub(crate) use changes::Changes;
+use changes::Listed;
+use edits::TableEdits;
+pub(crate) use external::{Set, free_tree, long_value_block, read_value};
+pub(crate) use table::{Plan, Rework, StoredTable};
+
+use crate::error::Result;
+use crate::order::{Order, Span};
+use crate::pager::{PageNo, Pager, Pages};
+use crate::record::{Op, put_record};
+use crate::table_id::TableId;
+use crate::tree::{Builder, Fill, Merge, Rewrite, Stored, Tally, Tree, finished};
+
+#[derive(Clone, Default)]
+pub(crate) struct Catalogue {
+    pub(crate) tree: Tree,
+    /// By id, so the default table comes first.
+    tables: Vec<Arc<StoredTable>>,
+    unsaved: BTreeSet<TableId>,
+}
+
+impl Catalogue {
+    pub(crate) fn load(pages: &Pages, tree: Tree) -> Result<Self> {
+        let mut tables: Vec<Arc<StoredTable>> = Vec::new();
+        finished(tree.scan(pages, Order::Bytes, Span::ALL, Span::ALL, &mut |entry| {
+            let descriptor = read_value(pages, Stored::from(entry))?;
+            let table = (entry.pair.key().try_into().ok())
+                .map(|id| TableId(u32::from_be_bytes(id)))
+                .filter(|id| tables.last().is_none_or(|last| last.id < *id))
+                .and_then(|id| StoredTable::decode(id, &descriptor));
+            tables.push(Arc::new(table.ok_or_else(|| pages.malformed(tree.root))?));
+            Ok(())
+        }))?;
+        // It is not stored until it has held something.
+        if tables.first().is_none_or(|table| table.id != TableId::DEFAULT) {
+            tables.insert(0, Arc::new(StoredTable::new(TableId::DEFAULT, Some(""), 0)));
+        }
+        Ok(Self { tree, tables, unsaved: BTreeSet::new() })
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &StoredTable> {
+        self.tables.iter().map(|table| &**table)
+    }
+
+    fn index_of(&self, id: TableId) -> std::result::Result<usize, usize> {
+        self.tables.binary_search_by_key(&id, |table| table.id)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, id: TableId) -> Option<&StoredTable> {
+        let index = if id == TableId::DEFAULT { 0 } else { self.index_of(id).ok()? };
+        self.tables.get(index).map(|table| &**table)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&StoredTable> {
+        self.tables().find(|table| table.name.as_deref() == Some(name))
+    }
+
+    pub(crate) fn get_mut(&mut self, id: TableId) -> Option<&mut StoredTable> {
+        let index = self.index_of(id).ok()?;
+        self.unsaved.insert(id);
+        Some(Arc::make_mut(&mut self.tables[index]))
+    }
+
+    /// Requires an id above all others.
+    pub(crate) fn add(&mut self, table: StoredTable) {
+        self.unsaved.insert(table.id);
+        self.tables.push(Arc::new(table));
+    }
+
+    /// Requires that the table's pages were freed.
+    pub(crate) fn remove(&mut self, id: TableId) {
+        self.tables.retain(|table| table.id != id);
+        self.unsaved.insert(id);
+    }
+
+    /// Moves the catalogue's own pages below `limit`.
+    pub(crate) fn relocate(&mut self, pager: &mut Pager, limit: PageNo) -> Result<()> {
+        let pages = pager.pages().clone();
+        self.tree = external::relocate(self.tree, Span::ALL, false, &pages, pager, limit)?;
+        Ok(())
+    }
+
+    /// Writes the directories and descriptors that changed.
+    pub(crate) fn save(&mut self, pager: &mut Pager) -> Result<()> {
+        if self.unsaved.is_empty() {
+            return Ok(());
+        }
+        let mut records = Vec::new();
+        for id in std::mem::take(&mut self.unsaved) {
+            let (op, descriptor) = match self.index_of(id) {
+                Ok(index) => (Op::Insert, Arc::make_mut(&mut self.tables[index]).save(pager)?),
+                Err(_) => (Op::Remove, Vec::new()),
+            };
+            put_record(&mut records, op, TableId::DEFAULT, &id.0.to_be_bytes(), &descriptor);
+        }
+        pager.flush()?;
+        let (pages, order) = (&pager.pages().clone(), Order::Bytes);
+        let mut out = Builder::new(order, Fill::Even, Tally::default());
+        let mut changes = Listed(&records);
+        let mut edits = TableEdits::new(&mut changes, pages, false, u64::MAX);
+        Merge { pages, order, rewrite: Rewrite::Nothing, pager, out: &mut out }.tree(
+            self.tree,
+            Span::ALL,
+            &mut edits,
+        )?;
+        self.tree = out.finish(pager)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! Checkpoints: merging the frozen buffer into the pages.
+//!
+//! Each step merges one *slice* of the hash space and publishes a root, so the file never holds
+//! two copies of the index. Only the last root lets go of the frozen log. After a crash the whole
+//! log is replayed over the slices that were merged, which does no harm.
+
+use std::sync::Arc;
+
+use super::{Checkpoints, Engine, Store, Turn};
+use crate::buffer::{Buffer, Overlay, Sorted};
+use crate::error::Result;
+use crate::order::Position;
+use crate::sync::thread;
+use crate::table_id::TableId;
+use crate::wal::Lsn;
+
+/// The first change that is not merged yet.
+#[derive(Clone)]
+pub(super) struct Cursor {
+    table: TableId,
+    rank: u64,
+    key: Vec<u8>,
+}
+
+impl Cursor {
+    fn start_of(table: TableId) -> Self {
+        Self { table, rank: 0, key: Vec::new() }
+    }
+}
+
+impl Engine {
+    /// Merges one slice of the frozen generation, and says whether more remain.
+    pub(crate) fn checkpoint_step(&self) -> Result<bool> {
+        let mut cursor = self.checkpoint.lock();
+        let state = self.lock();
+        state.check_writable()?;
+        let Some(frozen) = &state.frozen else { return Ok(false) };
+        let (buffer, file, mark) =
+            (frozen.indexer.buffer().clone(), frozen.log.file().clone(), frozen.log.mark());
+        drop(state);
+
+        let _watch = self.watch_for_panic();
+        let mut step = || {
+            if cursor.is_none() {
+                // Damage must not pass into the pages under a fresh checksum.
+                file.check(mark)?;
+            }
+            let sorted = buffer.sorted(buffer.log().len(), &self.hasher)?;
+            let start = cursor.take().unwrap_or(Cursor::start_of(TableId::DEFAULT));
+            *cursor = self.change_store_then(
+                |store| {
+                    let rest = self.merge_slice(store, &buffer, &sorted, start)?;
+                    if rest.is_none() {
+                        store.root.retire_log();
+                        let spare = (file.clone(), store.root.sequence.get() + 1);
+                        store.spare_logs[buffer.generation() as usize % 2] = Some(spare);
+                    }
+                    Ok(rest)
+                },
+                |state, rest| {
+                    match &rest {
+                        Some(rest) => {
+                            state.checkpoint_share = sorted.share_before(rest.table, rest.rank)
+                        }
+                        None => state.frozen = None,
+                    }
+                    self.checkpoint_advanced.notify_all();
+                    rest
+                },
+            )?;
+            Ok(cursor.is_some())
+        };
+        step().map_err(|error| self.lock().fail(error))
+    }
+
+    /// Returns where the next slice starts, if one is needed.
+    fn merge_slice(
+        &self,
+        store: &mut Store,
+        buffer: &Buffer,
+        sorted: &Sorted,
+        mut start: Cursor,
+    ) -> Result<Option<Cursor>> {
+        let plan = store.slice_plan(&self.hasher, &self.config);
+        while let Some(id) = sorted.next_table(start.table) {
+            if id != start.table {
+                start = Cursor::start_of(id);
+            }
+            if store.pager.written_pages() >= plan.pause_at_pages {
+                return Ok(Some(start));
+            }
+            if let Some(table) = store.catalogue.get_mut(id) {
+                let offsets = buffer.offsets(&(table.cleared_at..Lsn::MAX));
+                let first = Position { rank: start.rank, key: &start.key };
+                let mut changes = Overlay::new(sorted.runs(id, first, offsets).collect())?;
+                let change_count = changes.most_changes() as u64;
+                table.merge(&mut store.pager, plan, &mut changes, change_count)?;
+                table.rebalance(&mut store.pager, plan)?;
+                if let Some(next) = changes.current() {
+                    return Ok(Some(Cursor {
+                        table: id,
+                        rank: next.rank,
+                        key: next.record.pair.key().into(),
+                    }));
+                }
+            }
+            let Some(next) = id.0.checked_add(1) else { break };
+            start = Cursor::start_of(TableId(next));
+        }
+        Ok(None)
+    }
+
+    fn finish_checkpoint(&self) -> Result<()> {
+        while self.checkpoint_step()? {}
+        Ok(())
+    }
+
+    /// Merges all that is committed, while other threads go on committing.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        self.finish_checkpoint()?;
+        let turn = self.take_turn()?;
+        self.finish_checkpoint()?;
+        self.freeze(&turn)?;
+        drop(turn);
+        self.finish_checkpoint()
+    }
+
+    /// Merges all that is committed, and leaves no log.
+    pub(super) fn drain(&self, turn: &Turn<'_>) -> Result<()> {
+        self.finish_checkpoint()?;
+        self.freeze(turn)?;
+        self.finish_checkpoint()
+    }
+
+    pub(super) fn start_background_checkpoint(self: &Arc<Self>) {
+        let mut state = self.lock();
+        if self.config.checkpoints == Checkpoints::Manual
+            || state.frozen.is_none()
+            || state.is_checkpointing
+        {
+            return;
+        }
+        let engine = self.clone();
+        // The thread before may still be on its way out, holding what it merged.
+        let earlier = state.checkpoint_thread.take();
+        let spawned = thread::Builder::new().name("hashindex-checkpoint".into()).spawn(move || {
+            earlier.map(thread::JoinHandle::join);
+            engine.run_in_background();
+        });
+        match spawned {
+            Ok(thread) => (state.checkpoint_thread, state.is_checkpointing) = (Some(thread), true),
+            Err(error) => log::warn!("commits will checkpoint, as no thread starts: {error}"),
+        }
+    }
+
+    fn run_in_background(&self) {
+        loop {
+            let step = self.checkpoint_step();
+            let mut state = self.lock();
+            if step.is_err() || state.frozen.is_none() {
+                state.is_checkpointing = false;
+                self.checkpoint_advanced.notify_all();
+                if let super::Status::Stopped(cause) = &state.status {
+                    log::error!("the checkpoint of {} stopped: {cause}", self.path().display());
+                }
+                return;
+            }
+        }
+    }
+}

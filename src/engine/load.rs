@@ -1,0 +1,210 @@
+//! Bulk loads: a sorted stream merged into a new file, a new table, or a table in use.
+//!
+//! None of them touches the log, and each appears whole or not at all.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::root::Root;
+use super::version::Base;
+use super::{Config, Engine, State, Status, Store};
+use crate::bulk::Stream;
+use crate::catalogue::{Changes, Plan, StoredTable};
+use crate::error::{Error, Result};
+use crate::order::{Hasher, random_bits};
+use crate::pager::{PageNo, Pager};
+use crate::storage::{Home, IfExists, Staging};
+use crate::table_id::{TableId, TableKind};
+use crate::tree::Fill;
+
+/// What a load is told besides its entries.
+#[derive(Clone, Copy)]
+pub(crate) struct Loading {
+    pub(crate) fill_bytes: usize,
+    pub(crate) host_position: Option<u64>,
+}
+
+impl Loading {
+    fn plan<'a>(self, store: &Store, hasher: &'a Hasher, config: &Config) -> Plan<'a> {
+        Plan { fill: Fill::To(self.fill_bytes), ..store.slice_plan(hasher, config) }
+    }
+
+    /// Merges until the stream ends or the plan pauses, and says whether it ended.
+    fn merge(
+        self,
+        table: &mut StoredTable,
+        pager: &mut Pager,
+        plan: Plan<'_>,
+        stream: &mut Stream<'_>,
+    ) -> Result<bool> {
+        if table.tally.pages == 0 {
+            // Splitting first spares cutting pages afterwards. In a page, a record loses its head.
+            let bytes = stream.total.total_bytes - stream.total.record_count;
+            table.reserve(pager, plan, bytes / self.fill_bytes as u64 * 17 / 16)?;
+        }
+        table.merge(pager, plan, stream, stream.total.record_count)?;
+        let has_ended = stream.current().is_none();
+        if has_ended {
+            table.rebalance(pager, plan)?;
+        }
+        Ok(has_ended)
+    }
+
+    fn merge_all(
+        self,
+        store: &mut Store,
+        id: TableId,
+        plan: Plan<'_>,
+        stream: &mut Stream<'_>,
+    ) -> Result<()> {
+        let table = store.catalogue.get_mut(id).ok_or(Error::TableGone)?;
+        self.merge(table, &mut store.pager, Plan { pause_at_pages: u64::MAX, ..plan }, stream)
+            .map(drop)
+    }
+
+    /// Has the root that is about to be published carry the load's position.
+    fn stamp(self, store: &mut Store, config: &Config) -> Result<()> {
+        config.sync_host_log(self.host_position)?;
+        store.root.set_host_position(self.host_position.or(store.root.host_position()));
+        Ok(())
+    }
+
+    fn show_position(self, state: &mut State) {
+        if self.host_position.is_some() {
+            (state.host_position, state.durable_host_position) =
+                (self.host_position, self.host_position);
+        }
+    }
+}
+
+/// An index file under construction. Dropping it leaves any old file as it was.
+pub(crate) struct NewFile {
+    store: Store,
+    staging: Staging,
+    config: Config,
+}
+
+impl NewFile {
+    pub(crate) fn begin(path: &Path, config: Config, if_exists: IfExists) -> Result<Self> {
+        let staging = Staging::begin(config.home(path)?, if_exists)?;
+        let secret = config.hash_secret.map_or_else(|| random_bits(path), Ok)?;
+        let root = Root::new(secret, config.geometry.hash_mask);
+        let base = Base::load(root, config.open_pages(staging.file().clone(), root.end())?)?;
+        Ok(Self { store: Store::new(Arc::new(base), PageNo(0), &config)?, staging, config })
+    }
+
+    pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
+        self.store.pager.limit_memory(memory_bytes.min(self.config.memory_bytes));
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        self.staging.home()
+    }
+
+    pub(crate) fn hasher(&self) -> &Hasher {
+        &self.store.base().hasher
+    }
+
+    pub(crate) fn add_table(
+        &mut self,
+        name: &str,
+        kind: TableKind,
+        fingerprint_secret: Option<u128>,
+    ) -> Result<&StoredTable> {
+        let mut id = TableId::DEFAULT;
+        if (name, kind) != ("", TableKind::Map) {
+            id = self.store.add_table(kind, fingerprint_secret)?;
+            self.store.name_table(id, name)?;
+        }
+        self.store.catalogue.get(id).ok_or(Error::TableGone)
+    }
+
+    pub(crate) fn load(
+        &mut self,
+        id: TableId,
+        loading: Loading,
+        stream: &mut Stream<'_>,
+    ) -> Result<()> {
+        let hasher = self.hasher().clone();
+        let plan = loading.plan(&self.store, &hasher, &self.config);
+        loading.merge_all(&mut self.store, id, plan, stream)?;
+        loading.stamp(&mut self.store, &self.config)
+    }
+
+    /// Syncs the file, names it, and opens it.
+    pub(crate) fn finish(self) -> Result<Arc<Engine>> {
+        let Self { mut store, staging, config } = self;
+        store.change(|_| Ok(()))?;
+        store.pager.limit_memory(config.memory_bytes);
+        let home = staging.home().clone();
+        store.lock = Some(staging.finish()?);
+        let base = store.base().clone();
+        let state =
+            State::new(Status::Writable, base.clone(), config.generation_limit(&base.pages));
+        Ok(Engine::assemble(config, home, state, Some(store), None))
+    }
+}
+
+impl Engine {
+    /// Refuses early what would be refused after all the work.
+    pub(crate) fn check_can_load(&self, new_name: Option<&str>) -> Result<()> {
+        self.with_store(|store| new_name.map_or(Ok(()), |name| store.check_name_is_free(name)))
+    }
+
+    /// Fills a nameless table slice by slice while other writes go on, and then names it.
+    pub(crate) fn load_new_table(
+        &self,
+        name: &str,
+        (kind, fingerprint_secret): (TableKind, u128),
+        loading: Loading,
+        stream: &mut Stream<'_>,
+    ) -> Result<()> {
+        self.drop_abandoned_tables()?;
+        let id = self.change_store(|store| store.add_table(kind, Some(fingerprint_secret)))?;
+        let mut fill_and_name = || {
+            while !self.change_store(|store| {
+                let plan = loading.plan(store, &self.hasher, &self.config);
+                loading.merge(
+                    store.catalogue.get_mut(id).ok_or(Error::TableGone)?,
+                    &mut store.pager,
+                    plan,
+                    stream,
+                )
+            })? {}
+            let turn = self.take_turn()?;
+            self.vouch_for_log(&turn)?;
+            let name_table = |store: &mut Store| {
+                store.name_table(id, name).and_then(|()| loading.stamp(store, &self.config))
+            };
+            self.change_store_then(name_table, |state, ()| loading.show_position(state))
+        };
+        fill_and_name().inspect_err(|_| {
+            // If this fails too, writes have stopped, and the next writer finds the table abandoned.
+            let _ = self.change_store(|store| store.drop_table(id));
+        })
+    }
+
+    /// Merges into a table under one root. Writers wait, and the table may be there twice.
+    pub(crate) fn load_into_table(
+        &self,
+        id: TableId,
+        loading: Loading,
+        stream: &mut Stream<'_>,
+    ) -> Result<()> {
+        let turn = self.take_turn()?;
+        // Older records in the buffers would hide the loaded ones.
+        self.drain(&turn)?;
+        self.change_store_then(
+            |store| {
+                loading.merge_all(
+                    store,
+                    id,
+                    loading.plan(store, &self.hasher, &self.config),
+                    stream,
+                )?;
+                loading.stamp(store, &self.config)
+            },
+            |state, ()| loading.show_position(state),
+        )
+    }
+}

@@ -1,0 +1,117 @@
+//! The only place that orders the parts below: commits, checkpoints, recovery and versions.
+//!
+//! ```text
+//! commit ──► log ──► buffer ──► checkpoint ──► merge ──► pages ──► root
+//! ```
+//!
+//! Readers load the current [`Version`] and take no lock. Writers take what they need of these,
+//! in this order: the writer's [`Turn`], `checkpoint`, `store`, `state`.
+
+mod checkpoint;
+mod close;
+mod commit;
+mod compact;
+mod config;
+mod count;
+mod generation;
+mod load;
+mod lookup;
+mod open;
+mod root;
+mod scan;
+mod state;
+mod store;
+mod tables;
+mod verify;
+mod version;
+mod writes;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use commit::Turn;
+pub(crate) use config::Config;
+pub use config::{Checkpoints, Durability, ReadMode};
+pub(crate) use load::{Loading, NewFile};
+pub use open::Recovery;
+pub(crate) use scan::Start;
+use state::{Locked, State, Status};
+use store::Store;
+pub(crate) use version::{Version, View};
+pub(crate) use writes::{OwnWrites, Writes};
+
+use crate::error::{Error, Result};
+use crate::order::Hasher;
+use crate::storage::{File, Home};
+use crate::sync::{ArcSwap, Condvar, Mutex};
+
+pub(crate) struct Engine {
+    pub(crate) config: Config,
+    pub(crate) home: Home,
+    pub(crate) hasher: Hasher,
+    pub(crate) recovery: Option<Recovery>,
+    pub(crate) version: ArcSwap<Version>,
+    file: Arc<File>,
+    /// Held for each step of a checkpoint.
+    checkpoint: Mutex<Option<checkpoint::Cursor>>,
+    /// Absent when the handle only reads, or is closed.
+    store: Mutex<Option<Store>>,
+    state: Mutex<State>,
+    /// These three wait on `state`.
+    turn_ended: Condvar,
+    sync_ended: Condvar,
+    checkpoint_advanced: Condvar,
+}
+
+impl Engine {
+    pub(crate) fn path(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub(crate) fn is_replaced(&self) -> Result<bool> {
+        self.file.is_replaced()
+    }
+
+    /// Runs `edit` on the store, publishes a root, and shows the result to readers.
+    fn change_store<T>(&self, edit: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.change_store_then(edit, |_, done| done)
+    }
+
+    /// As [`Self::change_store`], and runs `then` before readers see anything.
+    fn change_store_then<T, U>(
+        &self,
+        edit: impl FnOnce(&mut Store) -> Result<T>,
+        then: impl FnOnce(&mut State, T) -> U,
+    ) -> Result<U> {
+        self.with_store(|store| {
+            let done = store.change(edit)?;
+            let mut state = self.lock();
+            state.base = store.base().clone();
+            let done = then(&mut state, done);
+            state.publish_version();
+            Ok(done)
+        })
+    }
+
+    /// A failed I/O call, or a panic, in `work` stops all later writes.
+    fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        let mut store = self.store.lock();
+        self.lock().check_writable()?;
+        let _watch = self.watch_for_panic();
+        work(store.as_mut().expect("a writable engine has a store")).map_err(|error| match error {
+            Error::Io { .. } | Error::Replaced { .. } => self.lock().fail(error),
+            _ => error,
+        })
+    }
+
+    /// The pages that are free, and those that only readers of older roots keep from being so.
+    pub(crate) fn unused_pages(&self) -> Result<(u64, u64)> {
+        if let Some(store) = self.store.lock().as_mut() {
+            store.reclaim()?;
+            let space = &store.pager.space;
+            return Ok((space.free_pages().into(), space.held_pages().into()));
+        }
+        let base = self.version.load().base.clone();
+        Ok((base.pages.read_free_map(base.root.free_map)?.page_count().into(), 0))
+    }
+}

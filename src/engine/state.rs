@@ -1,0 +1,180 @@
+//! What writers share, under one lock.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::generation::Generation;
+use super::version::Base;
+use super::{Engine, Version};
+use crate::buffer::Load;
+use crate::error::{Error, Result};
+use crate::sync::{Condvar, MutexGuard, thread};
+use crate::wal::Lsn;
+
+pub(super) enum Status {
+    Writable,
+    ReadOnly,
+    Stopped(Arc<Error>),
+    Closed,
+}
+
+/// The log positions keep this order: `durable`, `visible`, [`State::applied`].
+pub(super) struct State {
+    pub(super) status: Status,
+    pub(super) base: Arc<Base>,
+    /// The current one, which alone may be shown more.
+    pub(super) version: Arc<Version>,
+    /// Absent until the first commit after an opening or a full checkpoint.
+    pub(super) active: Option<Generation>,
+    pub(super) frozen: Option<Generation>,
+    /// When the active generation is full.
+    pub(super) limit: Load,
+    pub(super) durable: Lsn,
+    /// Never passes a commit that awaits its sync.
+    pub(super) visible: Lsn,
+    /// The end of the last commit that asked for a sync.
+    pub(super) awaited: Lsn,
+    pub(super) is_syncing: bool,
+    /// The host's positions as of `applied` and of `durable`.
+    pub(super) host_position: Option<u64>,
+    pub(super) durable_host_position: Option<u64>,
+    pub(super) turn_holder: Option<thread::ThreadId>,
+    /// How much of the frozen generation is merged.
+    pub(super) checkpoint_share: f64,
+    /// Whether a thread will see the frozen generation through.
+    pub(super) is_checkpointing: bool,
+    pub(super) checkpoint_thread: Option<thread::JoinHandle<()>>,
+}
+
+impl State {
+    /// A state with no log.
+    pub(super) fn new(status: Status, base: Arc<Base>, limit: Load) -> Self {
+        let now = Lsn::new(base.root.next_generation(), 0);
+        Self {
+            status,
+            version: Arc::new(Version::new(base.clone(), [None, None], now)),
+            active: None,
+            frozen: None,
+            limit,
+            durable: now,
+            visible: now,
+            awaited: Lsn::default(),
+            is_syncing: false,
+            host_position: base.root.host_position(),
+            durable_host_position: base.root.host_position(),
+            turn_holder: None,
+            checkpoint_share: 0.0,
+            is_checkpointing: false,
+            checkpoint_thread: None,
+            base,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn applied(&self) -> Lsn {
+        self.active.as_ref().map_or(self.visible, |active| active.log.end())
+    }
+
+    #[inline(always)]
+    pub(super) fn show(&mut self, visible: Lsn) {
+        self.visible = visible;
+        self.version.show(visible);
+    }
+
+    pub(super) fn renew_version(&mut self) {
+        let buffers =
+            [&self.active, &self.frozen].map(|g| g.as_ref().map(|g| g.indexer.buffer().clone()));
+        self.version = Arc::new(Version::new(self.base.clone(), buffers, self.visible));
+    }
+}
+
+/// The state, locked. A panic meanwhile stops all later writes.
+pub(super) struct Locked<'a> {
+    engine: &'a Engine,
+    guard: MutexGuard<'a, State>,
+    was_panicking: bool,
+}
+
+impl Engine {
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Locked<'_> {
+        Locked { engine: self, guard: self.state.lock(), was_panicking: std::thread::panicking() }
+    }
+
+    /// Stops all later writes if it is dropped by a panic. Requires that the state is unlocked then.
+    pub(super) fn watch_for_panic(&self) -> impl Sized {
+        struct Watch<'a>(&'a Engine, bool);
+        impl Drop for Watch<'_> {
+            fn drop(&mut self) {
+                if std::thread::panicking() && !self.1 {
+                    self.0.lock().fail(Error::Panicked);
+                }
+            }
+        }
+        Watch(self, std::thread::panicking())
+    }
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let path = || self.engine.path().to_owned();
+        match &self.status {
+            Status::Writable => Ok(()),
+            Status::ReadOnly => Err(Error::ReadOnly { path: path() }),
+            Status::Stopped(cause) => {
+                Err(Error::WritesStopped { path: path(), cause: cause.clone() })
+            }
+            Status::Closed => Err(Error::Closed { path: path() }),
+        }
+    }
+
+    /// Refuses all later writes, as nobody knows what the files now hold. Returns `cause`.
+    #[cold]
+    pub(super) fn fail(&mut self, cause: Error) -> Error {
+        if let Status::Writable = self.status {
+            self.status = Status::Stopped(Arc::new(cause.clone()));
+        }
+        self.engine.sync_ended.notify_all();
+        self.engine.checkpoint_advanced.notify_all();
+        cause
+    }
+
+    pub(super) fn publish_version(&mut self) {
+        self.renew_version();
+        self.engine.version.store(self.version.clone());
+    }
+
+    pub(super) fn wait(&mut self, condition: &Condvar) {
+        condition.wait(&mut self.guard);
+    }
+
+    pub(super) fn unlocked<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        MutexGuard::unlocked(&mut self.guard, work)
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if std::thread::panicking() && !self.was_panicking {
+            self.fail(Error::Panicked);
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    #[inline(always)]
+    fn deref(&self) -> &State {
+        &self.guard
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.guard
+    }
+}

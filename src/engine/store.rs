@@ -1,0 +1,177 @@
+//! The index file as its writer holds it, and the publishing of roots.
+//!
+//! A root is published as: pages, sync, one copy, sync, the other copy, sync. A crash leaves the
+//! old root or the new one, each with all its pages. Only afterwards is anything reused.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+use super::config::Config;
+use super::root::Root;
+use super::version::Base;
+use crate::catalogue::{Catalogue, Plan};
+use crate::error::Result;
+use crate::order::Hasher;
+use crate::pager::{PageNo, Pager, Space};
+use crate::storage::{File, WriteLock};
+use crate::table_id::TableId;
+use crate::tree::Fill;
+use crate::wal::LogFile;
+
+pub(super) struct Store {
+    pub(super) pager: Pager,
+    pub(super) root: Root,
+    pub(super) catalogue: Catalogue,
+    /// Absent while a new file has no name.
+    pub(super) lock: Option<WriteLock>,
+    /// The log file that the last checkpoint finished with, and the first root without it.
+    pub(super) spare_logs: [Option<(LogFile, u64)>; 2],
+    /// Nameless tables that an earlier writer was still loading.
+    pub(super) abandoned: Vec<TableId>,
+    /// The copy of the root that is older or invalid, if either is.
+    first_copy: PageNo,
+    published: Arc<Base>,
+    /// The earlier bases that may still have readers, oldest first.
+    earlier: VecDeque<(u64, Weak<Base>)>,
+}
+
+impl Store {
+    pub(super) fn new(base: Arc<Base>, first_copy: PageNo, config: &Config) -> Result<Self> {
+        let root = base.root;
+        let space =
+            Space::new(root.end(), base.pages.read_free_map(root.free_map)?, root.sequence.get());
+        Ok(Self {
+            pager: Pager::new(base.pages.clone(), space, config.memory_bytes),
+            root,
+            catalogue: base.catalogue.clone(),
+            lock: None,
+            spare_logs: Default::default(),
+            abandoned: base.catalogue.tables().filter(|t| t.name.is_none()).map(|t| t.id).collect(),
+            first_copy,
+            published: base,
+            earlier: VecDeque::new(),
+        })
+    }
+
+    pub(super) fn base(&self) -> &Arc<Base> {
+        &self.published
+    }
+
+    fn file(&self) -> &Arc<File> {
+        self.published.pages.file()
+    }
+
+    /// A plan that pauses after one slice.
+    pub(super) fn slice_plan<'a>(&self, hasher: &'a Hasher, config: &Config) -> Plan<'a> {
+        let pause_at_pages = self.pager.written_pages() + config.geometry.slice_pages.max(1);
+        Plan {
+            hasher,
+            bucket_pages: config.geometry.bucket_pages.max(2),
+            pause_at_pages,
+            fill: Fill::FULL,
+        }
+    }
+
+    /// Runs `edit` and publishes what it did. If `edit` fails, it has done nothing.
+    pub(super) fn change<T>(&mut self, edit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.reclaim()?;
+        let (root, space, written_pages) =
+            (self.root, self.pager.space.clone(), self.pager.written_pages());
+        let result = edit(self).and_then(|done| self.finish_pages(written_pages).map(|()| done));
+        self.pager.rest();
+        if result.is_err() {
+            (self.root, self.pager.space) = (root, space);
+            self.catalogue = self.published.catalogue.clone();
+            return result;
+        }
+        self.publish(self.pager.written_pages() > written_pages)?;
+        result
+    }
+
+    /// Writes the catalogue and the free map, if anything changed since the pager's count.
+    fn finish_pages(&mut self, written_pages: u64) -> Result<()> {
+        self.catalogue.save(&mut self.pager)?;
+        let space = &self.pager.space;
+        if self.pager.written_pages() > written_pages
+            || space.has_freed()
+            || space.end() != self.root.end()
+        {
+            self.pager.free(self.root.free_map);
+            self.root.free_map = self.pager.write_free_map()?;
+        }
+        self.root.catalogue = self.catalogue.tree;
+        self.root.page_count = self.pager.space.end().0.into();
+        self.pager.flush()
+    }
+
+    fn publish(&mut self, has_new_pages: bool) -> Result<()> {
+        self.root.sequence += 1;
+        let (file, page) = (self.file(), self.root.encode());
+        // A file without a name has no state to lose, and one sync will do.
+        let is_named = self.lock.is_some();
+        if is_named && has_new_pages {
+            file.sync()?;
+        }
+        file.write(&page, self.first_copy.offset())?;
+        if is_named {
+            file.sync()?;
+        }
+        file.write(&page, PageNo(1 - self.first_copy.0).offset())?;
+        file.sync()?;
+
+        self.pager.space.published(self.root.sequence.get());
+        let base = Base::new(self.root, self.pager.pages().clone(), self.catalogue.clone());
+        let old = std::mem::replace(&mut self.published, Arc::new(base));
+        self.earlier.push_back((old.root.sequence.get(), Arc::downgrade(&old)));
+        Ok(())
+    }
+
+    /// Whether anyone, in any process, reads a root numbered below `sequence`.
+    pub(super) fn is_read_below(&self, sequence: u64) -> Result<bool> {
+        is_read_below(&self.earlier, self.file(), sequence)
+    }
+
+    pub(super) fn reclaim(&mut self) -> Result<()> {
+        self.earlier.retain(|(_, base)| base.strong_count() > 0);
+        // The last reads through a base come before any write to its pages.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        let file = self.published.pages.file();
+        self.pager.space.reclaim(|sequence| is_read_below(&self.earlier, file, sequence))
+    }
+
+    /// Cuts the file down to the published root's pages.
+    pub(super) fn truncate(&self) -> Result<()> {
+        let size_bytes = self.published.root.end().offset();
+        if self.file().size()? > size_bytes {
+            self.file().set_size(size_bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Lets the next writer in, and pins for it the roots that snapshots still read.
+    pub(super) fn release(self) -> Result<()> {
+        let Self { published, mut earlier, lock, .. } = self;
+        let file = published.pages.file().clone();
+        earlier.push_back((published.root.sequence.get(), Arc::downgrade(&published)));
+        drop(published);
+        let read: Vec<_> = earlier.iter().filter_map(|(_, base)| base.upgrade()).collect();
+        let pin_all = || read.iter().try_for_each(|base| base.pin());
+        if let Err(error) = pin_all() {
+            // Without pins, only the lock keeps the snapshots safe. It ends with the last of them.
+            lock.into_iter().for_each(WriteLock::hold_until_closed);
+            return Err(error);
+        }
+        drop(lock);
+        // Where a pin is a shared lock, unlocking has ended it.
+        read.iter().try_for_each(|base| file.pin(base.root.sequence.get()))
+    }
+}
+
+fn is_read_below(
+    earlier: &VecDeque<(u64, Weak<Base>)>,
+    file: &File,
+    sequence: u64,
+) -> Result<bool> {
+    Ok(earlier.front().is_some_and(|(oldest, _)| *oldest < sequence)
+        || file.is_pinned_below(sequence)?)
+}

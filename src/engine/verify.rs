@@ -1,0 +1,280 @@
+//! Checking a whole index: every block, the order of the entries, the counts, and the free map.
+
+use std::ops::Range;
+
+use zerocopy::FromBytes;
+
+use super::root::Root;
+use super::version::Base;
+use super::{Engine, Status};
+use crate::catalogue::{Set, StoredTable, long_value_block};
+use crate::damage::{Affected, Damage, Place};
+use crate::error::{Error, Result};
+use crate::order::{Order, Position, Span};
+use crate::pager::{BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Pages};
+use crate::tree::{Entry, Node, Page, Tally, Tree};
+
+impl Engine {
+    /// Fails with all the damage that there is.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let (base, logs, bad_copies) = {
+            // No root is half published while the store is locked.
+            let _store = self.store.lock();
+            let state = self.lock();
+            let generations = [&state.frozen, &state.active].into_iter().flatten();
+            let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();
+            let base = state.base.clone();
+            let sequence = base.root.sequence.get();
+            let bad_copies = match state.status {
+                Status::Closed => return Err(state.version.missing_table()),
+                Status::Writable => Root::bad_copies(&self.file, sequence)?,
+                // Another process, or a crash, may be between the two copies or within one.
+                Status::ReadOnly | Status::Stopped(_) => {
+                    let seen_before = Root::bad_copies(&self.file, sequence - 1)?;
+                    let mut bad_copies = Root::bad_copies(&self.file, sequence - 1)?;
+                    bad_copies.retain(|page| seen_before.contains(page));
+                    bad_copies
+                }
+            };
+            (base, logs, bad_copies)
+        };
+        let mut audit = Audit::new(&base);
+        for page in bad_copies {
+            audit.note_pages(page..page.plus(1), "this copy of the root is not intact");
+        }
+        for (file, mark) in logs {
+            audit.note(file.check(mark))?;
+        }
+        audit.all_pages()?;
+        if audit.found.is_empty() { Ok(()) } else { Err(Error::Damaged(audit.found)) }
+    }
+}
+
+struct Audit<'a> {
+    base: &'a Base,
+    pages: &'a Pages,
+    found: Vec<Damage>,
+    reached: Extents,
+    /// Whether damage may hide blocks, which would then look leaked.
+    is_blind: bool,
+    /// What damage found now would put out of reach.
+    affects: Option<Affected>,
+}
+
+/// What a walk through trees has added up.
+#[derive(Default)]
+struct Totals {
+    tally: Tally,
+    members: u64,
+}
+
+impl<'a> Audit<'a> {
+    fn new(base: &'a Base) -> Self {
+        Self {
+            base,
+            pages: &base.pages,
+            found: Vec::new(),
+            reached: Extents::default(),
+            is_blind: false,
+            affects: None,
+        }
+    }
+
+    /// Collects damage, and passes on any other failure.
+    fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(Error::Damaged(damage)) => {
+                for damage in damage
+                    .into_iter()
+                    .map(|damage| Damage { affects: self.affects.clone(), ..damage })
+                {
+                    // A page of the directory is met once for each of its buckets.
+                    match self.found.last_mut() {
+                        Some(last) if (&last.path, last.place) == (&damage.path, damage.place) => {
+                            last.widen_to(&damage)
+                        }
+                        _ => self.found.push(damage),
+                    }
+                }
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    fn note_pages(&mut self, pages: Range<PageNo>, problem: &'static str) {
+        let place = Place::Pages { first: pages.start.0, count: pages.end.0 - pages.start.0 };
+        self.found.push(Damage {
+            path: self.pages.file().path().into(),
+            place,
+            problem,
+            affects: self.affects.clone(),
+        });
+    }
+
+    /// Says whether this is the first pointer to the block.
+    fn reach(&mut self, block: BlockRef) -> bool {
+        let is_first = !self.reached.overlaps(&block.pages());
+        if !is_first {
+            self.note_pages(block.pages(), "it is used twice");
+            self.is_blind = true;
+        }
+        self.reached.insert(block.pages());
+        is_first
+    }
+
+    fn all_pages(&mut self) -> Result<()> {
+        let root = &self.base.root;
+        self.tree(root.catalogue, Span::ALL, Order::Bytes, false, &mut Totals::default())?;
+        self.base.catalogue.tables().try_for_each(|table| self.table(table))?;
+        self.affects = None;
+        self.reach(root.free_map);
+        let Some(free) = self.note(self.pages.read_free_map(root.free_map))? else { return Ok(()) };
+        for run in free.runs() {
+            let used: Vec<_> =
+                self.reached.runs_from(run.start).take_while(|used| used.start < run.end).collect();
+            for used in used {
+                self.note_pages(
+                    used.start.max(run.start)..used.end.min(run.end),
+                    "it is both free and in use",
+                );
+            }
+        }
+        let mut known = free;
+        known.insert_all(&self.reached);
+        known.insert(PageNo(0)..FIRST_DATA_PAGE);
+        known.insert(root.end()..root.end().plus(1));
+        let runs: Vec<_> = known.runs().take_while(|run| run.start <= root.end()).collect();
+        for pair in runs.windows(2).filter(|_| !self.is_blind).collect::<Vec<_>>() {
+            self.note_pages(pair[0].end..pair[1].start, "it is leaked: neither free nor in use");
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, table: &StoredTable) -> Result<()> {
+        let (name, known_damage) = (table.name.as_deref().unwrap_or_default(), self.found.len());
+        let order = table.id.order(&self.base.hasher);
+        let mut totals = Totals::default();
+        for bucket in table.directory.count().buckets_from(0) {
+            self.affects =
+                Some(Affected { table: name.into(), hashes: bucket.ranks().0..=bucket.ranks().1 });
+            match self.note(table.directory.stored_tree(self.pages, bucket))? {
+                Some(tree) => {
+                    self.tree(tree, bucket.span(), order, table.id.holds_sets(), &mut totals)?
+                }
+                None => self.is_blind = true,
+            }
+        }
+        self.affects = Some(Affected { table: name.into(), hashes: 0..=u64::MAX });
+        table.directory.blocks().for_each(|block| _ = self.reach(block));
+        if self.found.len() == known_damage
+            && (totals.tally, totals.members) != (table.tally, table.member_count)
+        {
+            self.note_pages(self.base.root.catalogue.root.pages(), "a table's counts are wrong");
+        }
+        Ok(())
+    }
+
+    fn tree(
+        &mut self,
+        tree: Tree,
+        span: Span<'_>,
+        order: Order<'_>,
+        holds_sets: bool,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let outer = self.affects.clone();
+        // All of a set belongs to one key, whatever the spans within it.
+        let narrows =
+            outer.as_ref().is_some_and(|outer| outer.hashes.start() != outer.hashes.end());
+        tree.walk(self.pages, span, &mut |Node { tree, span, page }| {
+            if narrows {
+                self.narrow_to(span.start.rank, span.last_rank());
+            }
+            let is_first = self.reach(tree.root);
+            let page = self.note(page)?.filter(|_| is_first);
+            self.is_blind |= page.is_none();
+            if let Some(page) = page.filter(|_| tree.height == 0) {
+                totals.tally.count(1, tree.root, page.len());
+                self.leaf(tree.root, page, span, (order, narrows), holds_sets, totals)?;
+            }
+            Ok(page.is_some())
+        })?;
+        self.affects = outer;
+        Ok(())
+    }
+
+    fn narrow_to(&mut self, first_rank: u64, last_rank: u64) {
+        if let Some(affects) = &mut self.affects {
+            affects.hashes = first_rank..=last_rank;
+        }
+    }
+
+    fn leaf(
+        &mut self,
+        block: BlockRef,
+        page: Page<'_>,
+        span: Span<'_>,
+        (order, narrows): (Order<'_>, bool),
+        holds_sets: bool,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let mut last: Option<Position<'_>> = None;
+        let entries: Option<Vec<_>> = (0..page.len())
+            .map(|index| {
+                let entry = page.entry(index)?;
+                let at = order.position(entry.pair.key());
+                let is_in_order =
+                    span.start <= at && at.is_before(span.end) && last.replace(at) < Some(at);
+                (is_in_order && page.find(order, at)?.is_some() && makes_sense(entry, holds_sets))
+                    .then_some((at.rank, entry))
+            })
+            .collect();
+        let Some(entries) = entries else {
+            self.is_blind = true;
+            return self.note::<()>(Err(self.pages.malformed(block))).map(drop);
+        };
+        for (rank, entry) in entries {
+            if narrows && entry.is_external {
+                self.narrow_to(rank, rank);
+            }
+            totals.members = totals.members.wrapping_add(self.value(entry, holds_sets)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the number of members, for a set.
+    fn value(&mut self, entry: Entry<'_>, holds_sets: bool) -> Result<u64> {
+        if !holds_sets {
+            let block = long_value_block(entry.pair.value());
+            if entry.is_external && self.reach(block) {
+                self.note(self.pages.read_pieces(block, &mut |_| Ok(())))?;
+            }
+            return Ok(0);
+        }
+        let set = Set::new(entry.pair.value(), entry.is_external);
+        if let Set::Large(set) = set {
+            let (mut totals, known_damage) = (Totals::default(), self.found.len());
+            self.tree(set.tree, Span::ALL, Order::Bytes, false, &mut totals)?;
+            if self.found.len() == known_damage && totals.tally.entries != set.count {
+                self.note_pages(set.tree.root.pages(), "a set's count is wrong");
+            }
+        }
+        Ok(set.count())
+    }
+}
+
+fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
+    let value = entry.pair.value();
+    if !holds_sets {
+        return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();
+    }
+    match Set::new(value, entry.is_external) {
+        Set::Large(set) => !set.tree.is_empty(),
+        Set::Small(bytes) => {
+            let end = Set::small_members(bytes).last().map(|last| last.as_ptr_range().end);
+            end == Some(bytes.as_ptr_range().end)
+                && Set::small_members(bytes).is_sorted_by(|a, b| a < b)
+        }
+    }
+}

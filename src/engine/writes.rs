@@ -1,0 +1,92 @@
+//! Changes on their way to one commit.
+
+use crate::buffer::{Buffer, Indexer, Load};
+use crate::error::Result;
+use crate::limits::{MAX_BATCH_BYTES, check_size};
+use crate::order::Hasher;
+use crate::record::{Head, Op, put_record};
+use crate::table_id::TableId;
+use crate::wal::{Lsn, Tail};
+
+/// Log records, and what the commit must know of them.
+#[derive(Clone, Default)]
+pub(crate) struct Writes {
+    pub(super) records: Vec<u8>,
+    buffer_entries: usize,
+    /// The named tables among them, in order.
+    pub(super) tables: Vec<TableId>,
+    pub(super) host_position: Option<u64>,
+}
+
+impl Writes {
+    /// Adds nothing if it fails.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, op: Op, table: TableId, key: &[u8], value: &[u8]) -> Result<()> {
+        op.check_sizes(key.len(), value.len())?;
+        let len = Head::new(op, table, key.len(), value.len()).len() + key.len() + value.len();
+        check_size("batch", self.records.len() + len, MAX_BATCH_BYTES)?;
+        put_record(&mut self.records, op, table, key, value);
+        self.buffer_entries += Load::entries_of(op, table);
+        if table != TableId::DEFAULT
+            && let Err(index) = self.tables.binary_search(&table)
+        {
+            self.tables.insert(index, table);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_host_position(&mut self, position: u64) -> Result<()> {
+        self.push(Op::HostPosition, TableId::DEFAULT, &[], &position.to_le_bytes())?;
+        self.host_position = Some(position);
+        Ok(())
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.records.clear();
+        self.tables.clear();
+        (self.buffer_entries, self.host_position) = (0, None);
+    }
+
+    #[inline(always)]
+    pub(crate) fn load(&self) -> Load {
+        Load { log_bytes: self.records.len(), entries: self.buffer_entries }
+    }
+}
+
+/// A transaction's writes, with a buffer of their own so that it reads them like any others.
+#[derive(Default)]
+pub(crate) struct OwnWrites {
+    pub(crate) writes: Writes,
+    buffer: Option<(Tail, Indexer)>,
+}
+
+impl OwnWrites {
+    pub(crate) fn push(
+        &mut self,
+        op: Op,
+        table: TableId,
+        key: &[u8],
+        value: &[u8],
+        hasher: &Hasher,
+    ) -> Result<()> {
+        let known = self.writes.records.len();
+        self.writes.push(op, table, key, value)?;
+        let (record, entries) = (&self.writes.records[known..], Load::entries_of(op, table));
+        let (tail, indexer) = self.buffer.get_or_insert_with(|| {
+            let tail = Tail::in_memory();
+            let indexer = Indexer::new(Lsn::LAST_GENERATION, tail.view(), usize::MAX);
+            (tail, indexer)
+        });
+        if tail.room() < record.len() {
+            tail.grow(record.len().max(256));
+        }
+        indexer.make_room(tail.view(), entries);
+        let start = tail.view().len();
+        tail.append(record);
+        indexer.enter(start..tail.view().len(), hasher)
+    }
+
+    pub(crate) fn buffer(&self) -> Option<&Buffer> {
+        self.buffer.as_ref().map(|(_, indexer)| indexer.buffer())
+    }
+}

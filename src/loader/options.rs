@@ -1,0 +1,256 @@
+//! How to load in bulk, and into what.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::{BulkLoader, Producer, Target};
+use crate::bulk::{Job, OnProgress, Sorter};
+use crate::engine::{Config, Loading, NewFile};
+use crate::handle::KeyForm;
+use crate::kind::{Kind, Map};
+use crate::limits::{PAGE_BYTES, check_memory};
+use crate::order::random_bits;
+use crate::table_id::TableId;
+use crate::{Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table};
+
+const MIN_PRODUCER_BYTES: usize = 256 << 10;
+
+/// The choices for a bulk load, and the calls that start one.
+#[derive(Clone)]
+#[must_use]
+pub struct BulkOptions {
+    index: Options,
+    memory_bytes: Option<usize>,
+    producers: usize,
+    fill_factor: f64,
+    duplicates: Duplicates,
+    if_exists: IfExists,
+    host_position: Option<u64>,
+    fingerprint_secret: Option<u128>,
+    on_progress: Option<OnProgress>,
+}
+
+impl Default for BulkOptions {
+    fn default() -> Self {
+        Self {
+            index: Options::new(),
+            memory_bytes: None,
+            producers: 1,
+            fill_factor: 1.0,
+            duplicates: Duplicates::Fail,
+            if_exists: IfExists::Fail,
+            host_position: None,
+            fingerprint_secret: None,
+            on_progress: None,
+        }
+    }
+}
+
+impl BulkOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most heap that the load uses, at least 4 MiB. The default is the index's budget.
+    /// What does not fit is spilled to unnamed files beside the index.
+    pub fn memory_bytes(mut self, memory_bytes: usize) -> Self {
+        self.memory_bytes = Some(memory_bytes);
+        self
+    }
+
+    /// How many threads can add at once, through [`BulkLoader::producers`]. They share the
+    /// memory equally, and each needs 256 KiB. Sorting uses all cores whatever this is.
+    pub fn producers(mut self, count: usize) -> Self {
+        self.producers = count;
+        self
+    }
+
+    /// How full to make the pages, from 0.1 to 1. The default is 1: no page is changed in place,
+    /// so spare room only makes sparse later changes a little cheaper.
+    pub fn fill_factor(mut self, fill_factor: f64) -> Self {
+        self.fill_factor = fill_factor;
+        self
+    }
+
+    /// What to do with a key that comes twice. The default is to fail.
+    pub fn duplicates(mut self, duplicates: Duplicates) -> Self {
+        self.duplicates = duplicates;
+        self
+    }
+
+    /// What a new index does to a file at its path. The default is to fail.
+    pub fn if_exists(mut self, if_exists: IfExists) -> Self {
+        self.if_exists = if_exists;
+        self
+    }
+
+    /// How to make and open a new index.
+    pub fn index_options(mut self, options: Options) -> Self {
+        self.index = options;
+        self
+    }
+
+    /// Has the load carry a position in the host's own log, as a commit can.
+    pub fn host_position(mut self, position: u64) -> Self {
+        self.host_position = Some(position);
+        self
+    }
+
+    /// For copying a fingerprint table: the new table takes this secret, and the keys added are
+    /// the fingerprints that iterating over the old table gives.
+    pub fn fingerprints_under(mut self, secret: u128) -> Self {
+        self.fingerprint_secret = Some(secret);
+        self
+    }
+
+    /// Calls `report` every few thousand entries, from the threads that add and finish. `Break`
+    /// cancels the load. It may look up and scan, and must make no other call on the index.
+    pub fn on_progress(
+        mut self,
+        report: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_progress = Some(Arc::new(report));
+        self
+    }
+
+    /// Starts a new index at `path`, with the entries in its default table. The file appears
+    /// whole when the load finishes, or not at all.
+    ///
+    /// # Errors
+    /// [`Error::AlreadyExists`], [`Error::Locked`] if another load has the same path,
+    /// [`Error::InvalidInput`] for an option out of range, and [`Error::Io`].
+    pub fn create(&self, path: impl AsRef<Path>) -> Result<BulkLoader> {
+        self.new_file::<Map, _>(path.as_ref(), "")
+    }
+
+    /// As [`Self::create`], with the entries in a table called `name`.
+    ///
+    /// # Errors
+    /// As for [`Self::create`].
+    pub fn create_with_table<K: Kind>(
+        &self,
+        path: impl AsRef<Path>,
+        name: &str,
+    ) -> Result<BulkLoader<Table<K>>> {
+        self.new_file::<K, _>(path.as_ref(), name)
+    }
+
+    /// Starts a new table in an open index. Other writes go on, and the table appears whole.
+    ///
+    /// # Errors
+    /// [`Error::TableExists`], [`Error::ReadOnly`] and [`Error::InvalidInput`].
+    pub fn add_table<K: Kind>(
+        &self,
+        index: &HashIndex,
+        name: &str,
+    ) -> Result<BulkLoader<Table<K>>> {
+        let engine = index.engine();
+        engine.check_can_load(Some(name))?;
+        let secret = self.fingerprint_secret.map_or_else(|| random_bits(engine.path()), Ok)?;
+        let job = self.job(engine.home.clone(), engine.hasher.clone(), TableId::of_kind(K::KIND));
+        let target = Target::NewTable { index: index.clone(), kind: K::KIND, secret };
+        self.start(&engine.config, job, KeyForm::new(K::KIND, secret), target, name)
+    }
+
+    /// Starts a load into a table that is in use. When it finishes, writers wait while it
+    /// merges, and the file may hold the table twice. Readers see all of it or none.
+    ///
+    /// # Errors
+    /// [`Error::TableGone`], [`Error::ReadOnly`] and [`Error::InvalidInput`].
+    pub fn merge_into<K: Kind>(&self, table: &Table<K>) -> Result<BulkLoader<Table<K>>> {
+        let engine = table.engine();
+        engine.check_can_load(None)?;
+        let secret = table.snapshot().view()?.table.fingerprint_secret;
+        check(
+            self.fingerprint_secret.is_none_or(|given| given == secret),
+            "the table has another fingerprint secret",
+        )?;
+        let job = self.job(engine.home.clone(), engine.hasher.clone(), table.at.id);
+        let target = Target::Table { index: table.index(), at: table.at.clone() };
+        self.start(&engine.config, job, table.at.key_form.clone(), target, "")
+    }
+
+    fn new_file<K: Kind, Output>(&self, path: &Path, name: &str) -> Result<BulkLoader<Output>> {
+        let config = &self.index.0;
+        let mut file = NewFile::begin(path, config.clone(), self.if_exists)?;
+        file.limit_memory(self.budget(config)?);
+        let table = file.add_table(name, K::KIND, self.fingerprint_secret)?;
+        let (id, key_form) = (table.id, KeyForm::new(K::KIND, table.fingerprint_secret));
+        let job = self.job(file.home().clone(), file.hasher().clone(), id);
+        self.start(config, job, key_form, Target::NewFile { file: Box::new(file), id }, name)
+    }
+
+    fn budget(&self, config: &Config) -> Result<usize> {
+        let memory_bytes = self.memory_bytes.unwrap_or(config.memory_bytes);
+        check_memory(memory_bytes).map(|()| memory_bytes)
+    }
+
+    fn job(&self, home: crate::storage::Home, hasher: crate::order::Hasher, table: TableId) -> Job {
+        let on_progress = self.on_progress.clone();
+        Job {
+            home,
+            hasher,
+            table,
+            duplicates: self.duplicates,
+            on_progress,
+            added: AtomicU64::new(0),
+        }
+    }
+
+    fn start<Output>(
+        &self,
+        config: &Config,
+        job: Job,
+        key_form: KeyForm,
+        target: Target,
+        name: &str,
+    ) -> Result<BulkLoader<Output>> {
+        let budget = self.budget(config)?;
+        check(
+            (0.1..=1.0).contains(&self.fill_factor),
+            "the fill factor must lie between 0.1 and 1",
+        )?;
+        let most_producers = budget / MIN_PRODUCER_BYTES;
+        check(
+            (1..=most_producers).contains(&self.producers),
+            "a load needs a producer, and 256 KiB of memory for each",
+        )?;
+        // The rest is for building and writing pages.
+        let sort_bytes = budget - (budget / 16).min(2 << 20) - (budget / 8).min(2 << 20);
+        let sorter = Sorter::new(job, sort_bytes.min(config.geometry.max_sort_bytes));
+        let key_form =
+            if self.fingerprint_secret.is_some() { KeyForm::default() } else { key_form };
+        let producers = sorter
+            .producers(self.producers)
+            .map(|inner| Producer { inner, key_form: key_form.clone() });
+        let fill_bytes = (self.fill_factor * PAGE_BYTES as f64) as usize;
+        Ok(BulkLoader {
+            producers: producers.collect(),
+            sorter,
+            loading: Loading { fill_bytes, host_position: self.host_position },
+            target,
+            name: name.into(),
+            output: std::marker::PhantomData,
+        })
+    }
+}
+
+fn check(holds: bool, problem: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::InvalidInput { problem: problem.into() }) }
+}
+
+impl fmt::Debug for BulkOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BulkOptions")
+            .field("memory_bytes", &self.memory_bytes)
+            .field("producers", &self.producers)
+            .field("fill_factor", &self.fill_factor)
+            .field("duplicates", &self.duplicates)
+            .field("if_exists", &self.if_exists)
+            .finish_non_exhaustive()
+    }
+}

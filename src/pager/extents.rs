@@ -1,0 +1,68 @@
+//! A set of pages, kept as runs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::PageNo;
+
+/// Runs never touch or overlap.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extents {
+    /// Keyed by its end, so that taking from a run's front leaves the key alone.
+    starts: BTreeMap<PageNo, PageNo>,
+    page_count: u32,
+}
+
+impl Extents {
+    pub(crate) fn page_count(&self) -> u32 {
+        self.page_count
+    }
+
+    pub(crate) fn run_count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// The runs that end after `page`, in order.
+    pub(crate) fn runs_from(&self, page: PageNo) -> impl Iterator<Item = Range<PageNo>> {
+        self.starts.range(page.plus(1)..).map(|(&end, &start)| start..end)
+    }
+
+    pub(crate) fn runs(&self) -> impl Iterator<Item = Range<PageNo>> {
+        self.runs_from(PageNo(0))
+    }
+
+    pub(crate) fn last_run(&self) -> Option<Range<PageNo>> {
+        self.starts.last_key_value().map(|(&end, &start)| start..end)
+    }
+
+    pub(crate) fn overlaps(&self, pages: &Range<PageNo>) -> bool {
+        self.runs_from(pages.start).next().is_some_and(|run| run.start < pages.end)
+    }
+
+    pub(crate) fn insert(&mut self, mut pages: Range<PageNo>) {
+        if pages.is_empty() {
+            return;
+        }
+        while let Some((&end, &start)) = self.starts.range(pages.start..).next()
+            && start <= pages.end
+        {
+            self.take_front(start..end, end.0 - start.0);
+            pages = pages.start.min(start)..pages.end.max(end);
+        }
+        self.page_count += pages.end.0 - pages.start.0;
+        self.starts.insert(pages.end, pages.start);
+    }
+
+    pub(crate) fn insert_all(&mut self, other: &Self) {
+        other.runs().for_each(|run| self.insert(run));
+    }
+
+    /// Requires that `run` is one of the runs, and at least `page_count` long.
+    pub(crate) fn take_front(&mut self, run: Range<PageNo>, page_count: u32) {
+        self.page_count -= page_count;
+        match run.start.plus(page_count) {
+            start if start == run.end => self.starts.remove(&run.end),
+            start => self.starts.insert(run.end, start),
+        };
+    }
+}

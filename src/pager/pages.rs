@@ -1,0 +1,289 @@
+//! Reading blocks: through a map, or with positioned reads and a bounded cache.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use quick_cache::Weighter;
+
+use super::writer::Sink;
+use super::{Block, BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Space};
+use crate::error::{Error, Result};
+use crate::limits::PAGE_BYTES;
+use crate::storage::memory::zeroed;
+use crate::storage::{Access, File, Mapping};
+
+const MIN_MAP_BYTES: u64 = 256 << 20;
+/// What the cache spends on a block besides its bytes.
+const CACHE_OVERHEAD_BYTES: usize = 160;
+
+/// How far a read trusts an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// For lookups: a mapped or cached block that was checked before is not checked again.
+    Once,
+    /// For scans and merges, which must not pass damage on under a fresh checksum.
+    Always,
+}
+
+/// The pages that one root can reach. The holder pins that root.
+#[derive(Clone)]
+pub(crate) struct Pages {
+    file: Arc<File>,
+    end: PageNo,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Mapped(Arc<Mapped>),
+    Cached(Arc<Cache>),
+}
+
+struct Mapped {
+    map: Arc<Mapping>,
+    /// A bit for each page that starts a checked block.
+    checked: Box<[AtomicU64]>,
+}
+
+type Cache = quick_cache::sync::Cache<PageNo, (BlockRef, Arc<Vec<u8>>), ByBytes>;
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<PageNo, (BlockRef, Arc<Vec<u8>>)> for ByBytes {
+    fn weight(&self, _: &PageNo, (_, bytes): &(BlockRef, Arc<Vec<u8>>)) -> u64 {
+        (bytes.capacity() + CACHE_OVERHEAD_BYTES) as u64
+    }
+}
+
+impl Mapped {
+    fn new(map: Arc<Mapping>) -> Self {
+        Self { checked: zeroed(map.capacity() / PAGE_BYTES / 64 + 1), map }
+    }
+
+    /// Reserves room to grow into. Readers of an outgrown map keep it.
+    fn of(file: &File, end: PageNo) -> Result<Option<Self>> {
+        let Some(map) = file.map((end.offset() * 4).max(MIN_MAP_BYTES))? else {
+            return Ok(None);
+        };
+        map.advise(Access::Random, 0..map.capacity());
+        Ok(Some(Self::new(Arc::new(map))))
+    }
+
+    #[inline(always)]
+    fn checked_bit(&self, page: PageNo) -> (&AtomicU64, u64) {
+        (&self.checked[page.0 as usize / 64], 1 << (page.0 % 64))
+    }
+}
+
+impl Source {
+    fn cached(cache_bytes: u64) -> Self {
+        // The estimate only sizes the cache's first tables and its list of recent evictions.
+        let block_count = (cache_bytes as usize / PAGE_BYTES).clamp(1, 1 << 20);
+        Self::Cached(Arc::new(Cache::with_weighter(block_count, cache_bytes, ByBytes)))
+    }
+}
+
+impl Pages {
+    /// Maps the file if `map` is set and the storage can, and otherwise sets up a cache.
+    pub(crate) fn open(
+        file: Arc<File>,
+        end: PageNo,
+        map: bool,
+        cache_bytes: usize,
+    ) -> Result<Self> {
+        let source = match if map { Mapped::of(&file, end)? } else { None } {
+            Some(mapped) => Source::Mapped(Arc::new(mapped)),
+            None => Source::cached(cache_bytes as u64),
+        };
+        Ok(Self { file, end, source })
+    }
+
+    /// Follows the file to a new end.
+    pub(crate) fn set_end(&mut self, end: PageNo) -> Result<()> {
+        if let Source::Mapped(old) = &self.source
+            && end.offset() > old.map.capacity() as u64
+        {
+            let unmappable =
+                || Error::io("map", self.file.path(), std::io::ErrorKind::Unsupported.into());
+            self.source =
+                Source::Mapped(Arc::new(Mapped::of(&self.file, end)?.ok_or_else(unmappable)?));
+        }
+        self.end = end;
+        Ok(())
+    }
+
+    /// Forgets what was checked or cached, because another handle may have reused any page.
+    pub(crate) fn forget_all(&mut self) {
+        self.source = match &self.source {
+            Source::Mapped(old) => Source::Mapped(Arc::new(Mapped::new(old.map.clone()))),
+            Source::Cached(old) => Source::cached(old.capacity()),
+        };
+    }
+
+    /// Forgets the block that once started at `page`.
+    pub(super) fn forget(&self, page: PageNo) {
+        match &self.source {
+            Source::Mapped(mapped) if page.offset() < mapped.map.capacity() as u64 => {
+                let (word, bit) = mapped.checked_bit(page);
+                word.fetch_and(!bit, Relaxed);
+            }
+            Source::Mapped(_) => {}
+            Source::Cached(cache) => drop(cache.remove(&page)),
+        }
+    }
+
+    pub(crate) fn file(&self) -> &Arc<File> {
+        &self.file
+    }
+
+    pub(crate) fn end(&self) -> PageNo {
+        self.end
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_mapped(&self) -> bool {
+        matches!(self.source, Source::Mapped(_))
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match &self.source {
+            Source::Mapped(_) => self.end.0 as usize / 8,
+            Source::Cached(cache) => cache.weight() as usize,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
+        let start = block.first_page().offset();
+        if let Source::Mapped(mapped) = &self.source
+            && check == Check::Once
+            && start + (block.len() as u64) <= self.end.offset()
+            && let (word, bit) = mapped.checked_bit(block.first_page())
+            && word.load(Relaxed) & bit != 0
+        {
+            let start = start as usize;
+            return Ok(Block::Mapped(mapped.map.pinned(start..start + block.len())));
+        }
+        self.read_and_check(block, check)
+    }
+
+    #[inline(never)]
+    fn read_and_check(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
+        let pages = self.pages_of(block)?;
+        let check_crc = |bytes: &[u8]| self.check_crc(block, crc32fast::hash(bytes));
+        match &self.source {
+            Source::Mapped(mapped) => {
+                if block.page_count() > 1 && check == Check::Once {
+                    self.advise(Access::Soon, pages.clone());
+                }
+                let bytes = mapped.map.pinned(byte_range(&pages));
+                let (word, bit) = mapped.checked_bit(pages.start);
+                check_crc(bytes).inspect_err(|_| self.forget(pages.start))?;
+                word.fetch_or(bit, Relaxed);
+                Ok(Block::Mapped(&bytes[..block.len()]))
+            }
+            Source::Cached(cache) => {
+                if check == Check::Once
+                    && let Some((cached, bytes)) = cache.get(&pages.start)
+                    && cached == block
+                {
+                    return Ok(Block::Read(bytes));
+                }
+                let mut bytes = vec![0; block.page_count() as usize * PAGE_BYTES];
+                self.file.read(&mut bytes, pages.start.offset())?;
+                check_crc(&bytes)?;
+                bytes.truncate(block.len());
+                let bytes = Arc::new(bytes);
+                if check == Check::Once {
+                    cache.insert(pages.start, (block, bytes.clone()));
+                }
+                Ok(Block::Read(bytes))
+            }
+        }
+    }
+
+    /// Reads a block of any length in little memory. The pieces count only if this succeeds.
+    pub(crate) fn read_pieces(&self, block: BlockRef, sink: &mut Sink<'_>) -> Result<()> {
+        let range = byte_range(&self.pages_of(block)?);
+        let mut crc = crc32fast::Hasher::new();
+        let mut left = block.len();
+        self.file.read_pieces(range.start as u64..range.end as u64, |_, piece| {
+            crc.update(piece);
+            let used = &piece[..left.min(piece.len())];
+            left -= used.len();
+            sink(used)
+        })?;
+        self.check_crc(block, crc.finalize())
+    }
+
+    fn pages_of(&self, block: BlockRef) -> Result<Range<PageNo>> {
+        let pages = block.pages();
+        if block.is_none() || pages.start < FIRST_DATA_PAGE || pages.end > self.end {
+            return Err(self.damaged(block, "a pointer leads outside the file"));
+        }
+        Ok(pages)
+    }
+
+    fn check_crc(&self, block: BlockRef, crc: u32) -> Result<()> {
+        if crc != block.crc() {
+            return Err(self.damaged(block, "the checksum does not match"));
+        }
+        Ok(())
+    }
+
+    /// The pages that the free map in `block` lists.
+    pub(crate) fn read_free_map(&self, block: BlockRef) -> Result<Extents> {
+        if block.is_none() {
+            return Ok(Extents::default());
+        }
+        Space::decode_map(&self.read(block, Check::Always)?, self.end)
+            .ok_or_else(|| self.malformed(block))
+    }
+
+    /// The map, for prefetching from.
+    #[inline(always)]
+    pub(crate) fn map(&self) -> Option<&Mapping> {
+        match &self.source {
+            Source::Mapped(mapped) => Some(&mapped.map),
+            Source::Cached(_) => None,
+        }
+    }
+
+    /// Starts to read `blocks` from the disk, in long requests where they adjoin.
+    pub(crate) fn will_read(&self, blocks: impl Iterator<Item = BlockRef>) {
+        let mut run = PageNo(0)..PageNo(0);
+        for pages in blocks.map(BlockRef::pages) {
+            if pages.start != run.end {
+                self.advise(Access::Soon, std::mem::replace(&mut run, pages.clone()));
+            }
+            run.end = pages.end;
+        }
+        self.advise(Access::Soon, run);
+    }
+
+    pub(crate) fn warm(&self) {
+        self.advise(Access::Whole, PageNo(0)..self.end);
+    }
+
+    fn advise(&self, access: Access, pages: Range<PageNo>) {
+        if let Some(map) = self.map() {
+            map.advise(access, byte_range(&pages));
+        }
+    }
+
+    #[cold]
+    pub(crate) fn damaged(&self, block: BlockRef, problem: &'static str) -> Error {
+        Error::damaged(self.file.path(), block.place(), problem)
+    }
+
+    #[cold]
+    pub(crate) fn malformed(&self, block: BlockRef) -> Error {
+        self.damaged(block, "the contents make no sense")
+    }
+}
+
+fn byte_range(pages: &Range<PageNo>) -> Range<usize> {
+    pages.start.offset() as usize..pages.end.offset() as usize
+}

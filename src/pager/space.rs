@@ -1,0 +1,182 @@
+//! Which pages are free, and where the next block goes.
+//!
+//! A page goes from *freed* (the published root still reaches it) through *held* (an older root
+//! that someone may read does) to *free*. The stored free map lists all three, since no reader
+//! outlives a crash.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{Extents, FIRST_DATA_PAGE, PageNo};
+use crate::error::Result;
+
+/// Shorter holes make short writes, and are left alone while space is not scarce.
+const LONG_RUN_PAGES: u32 = 16;
+/// One for each power of two that a block's length can reach.
+const SIZE_CLASSES: usize = 32;
+
+/// The first page and the end of a run in the free map. Empty runs pad the map.
+type StoredRun = [U32; 2];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Space {
+    end: PageNo,
+    free: Extents,
+    /// Each with the number of the first root that does not reach it, oldest first.
+    held: VecDeque<(u64, Extents)>,
+    freed: Extents,
+    /// Just after the last block allocated.
+    next: PageNo,
+    /// Where the search for a hole of each size resumes.
+    cursors: [PageNo; SIZE_CLASSES],
+    fill_every_hole: bool,
+}
+
+impl Space {
+    /// The space of a file whose root `sequence` lists `unused` as free.
+    pub(crate) fn new(end: PageNo, unused: Extents, sequence: u64) -> Self {
+        Self {
+            end,
+            free: Extents::default(),
+            // Readers of older roots may have outlived the last writer.
+            held: VecDeque::from([(sequence, unused)]),
+            freed: Extents::default(),
+            next: end,
+            cursors: [FIRST_DATA_PAGE; SIZE_CLASSES],
+            fill_every_hole: false,
+        }
+    }
+
+    pub(crate) fn end(&self) -> PageNo {
+        self.end
+    }
+
+    pub(crate) fn free_pages(&self) -> u32 {
+        self.free.page_count()
+    }
+
+    pub(crate) fn held_pages(&self) -> u32 {
+        self.held.iter().fold(0, |sum, (_, pages)| sum.saturating_add(pages.page_count()))
+    }
+
+    pub(crate) fn has_freed(&self) -> bool {
+        self.freed.page_count() > 0
+    }
+
+    /// Frees what no reader reaches, and starts the next search at the front of the file.
+    pub(crate) fn reclaim(&mut self, is_read_below: impl Fn(u64) -> Result<bool>) -> Result<()> {
+        while let Some((sequence, pages)) = self.held.front()
+            && !is_read_below(*sequence)?
+        {
+            self.free.insert_all(pages);
+            self.held.pop_front();
+        }
+        self.cursors = [FIRST_DATA_PAGE; SIZE_CLASSES];
+        self.next = FIRST_DATA_PAGE;
+        self.fill_every_hole = self.free.page_count() > self.end.0 / 8;
+        Ok(())
+    }
+
+    /// Puts blocks as low as they go, until the next [`Self::reclaim`].
+    pub(crate) fn pack_tightly(&mut self) {
+        self.fill_every_hole = true;
+    }
+
+    /// Returns `None` when page numbers run out.
+    pub(super) fn allocate(&mut self, page_count: u32) -> Option<PageNo> {
+        let first = match self.find_hole(page_count) {
+            Some(hole) => {
+                self.free.take_front(hole.clone(), page_count);
+                hole.start
+            }
+            None => {
+                let end = self.end.0.checked_add(page_count).filter(|&end| end < u32::MAX)?;
+                std::mem::replace(&mut self.end, PageNo(end))
+            }
+        };
+        self.next = first.plus(page_count);
+        Some(first)
+    }
+
+    /// Whether a block in `pages` would be allocated at a lower place.
+    pub(crate) fn has_hole_before(&mut self, pages: Range<PageNo>) -> bool {
+        self.find_hole(pages.end.0 - pages.start.0).is_some_and(|hole| hole.start < pages.start)
+    }
+
+    fn find_hole(&mut self, page_count: u32) -> Option<Range<PageNo>> {
+        let holds = |hole: &Range<PageNo>, page_count| hole.end.0 - hole.start.0 >= page_count;
+        if !self.fill_every_hole
+            && let Some(hole) = self.free.runs_from(self.next).next()
+            && hole.start == self.next
+            && holds(&hole, page_count)
+        {
+            return Some(hole);
+        }
+        let wanted = if self.fill_every_hole { page_count } else { page_count.max(LONG_RUN_PAGES) };
+        let cursor = &mut self.cursors[wanted.max(1).ilog2() as usize];
+        let hole = self.free.runs_from(*cursor).find(|hole| holds(hole, wanted));
+        *cursor = hole.as_ref().map_or(self.end, |hole| hole.start);
+        hole
+    }
+
+    pub(super) fn free(&mut self, pages: Range<PageNo>) {
+        self.freed.insert(pages.start.max(FIRST_DATA_PAGE)..pages.end.min(self.end));
+    }
+
+    /// Root `sequence` is durable, and reaches none of the pages freed since the one before it.
+    pub(crate) fn published(&mut self, sequence: u64) {
+        if self.has_freed() {
+            self.held.push_back((sequence, std::mem::take(&mut self.freed)));
+        }
+    }
+
+    /// Gives up the free pages at the end of the file, and says whether there were any.
+    pub(crate) fn trim(&mut self) -> bool {
+        let Some(run) = self.free.last_run().filter(|run| run.end == self.end) else {
+            return false;
+        };
+        self.end = run.start;
+        self.free.take_front(run.clone(), run.end.0 - run.start.0);
+        true
+    }
+
+    fn unused(&self) -> Extents {
+        let mut unused = self.free.clone();
+        unused.insert_all(&self.freed);
+        self.held.iter().for_each(|(_, pages)| unused.insert_all(pages));
+        unused
+    }
+
+    /// The free map's length, with room for the run that its own allocation may cut in two.
+    pub(super) fn map_len(&self) -> usize {
+        match self.unused().run_count() {
+            0 => 0,
+            run_count => (run_count + 1) * size_of::<StoredRun>(),
+        }
+    }
+
+    pub(super) fn encode_map(&self, len: usize) -> Vec<u8> {
+        let unused = self.unused();
+        let runs: Vec<StoredRun> =
+            unused.runs().map(|run| [run.start.0.into(), run.end.0.into()]).collect();
+        let mut bytes = runs.as_bytes().to_vec();
+        assert!(bytes.len() <= len);
+        bytes.resize(len, 0);
+        bytes
+    }
+
+    pub(super) fn decode_map(bytes: &[u8], end: PageNo) -> Option<Extents> {
+        let mut unused = Extents::default();
+        for run in <[StoredRun]>::ref_from_bytes(bytes).ok()? {
+            let run = PageNo(run[0].get())..PageNo(run[1].get());
+            if !run.is_empty() && (run.start < FIRST_DATA_PAGE || run.end > end) {
+                return None;
+            }
+            unused.insert(run);
+        }
+        Some(unused)
+    }
+}

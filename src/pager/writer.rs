@@ -1,0 +1,173 @@
+//! Writing blocks: allocation, checksums, and gathering neighbours into long writes.
+
+use std::ops::Range;
+
+use super::{BlockRef, PageNo, Pages, Space};
+use crate::error::{Error, Result};
+use crate::limits::PAGE_BYTES;
+
+/// Aligned writes of this size are mapped as huge pages, which lookups gain from.
+const LONGEST_WRITE_BYTES: usize = 2 << 20;
+/// The disk is set to work whenever this much has been written.
+const WRITEBACK_BYTES: u64 = 2 << 20;
+
+/// Takes the bytes of a block, piece by piece.
+pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+
+pub(crate) struct Pager {
+    pub(crate) space: Space,
+    pages: Pages,
+    write_bytes: usize,
+    staged: Vec<u8>,
+    staged_offset: u64,
+    /// Bytes written but not yet sent on their way to the disk, and the range around them.
+    waiting: (u64, Range<u64>),
+    written_pages: u64,
+}
+
+impl Pager {
+    pub(crate) fn new(pages: Pages, space: Space, memory_bytes: usize) -> Self {
+        Self {
+            space,
+            pages,
+            write_bytes: write_bytes_within(memory_bytes),
+            staged: Vec::new(),
+            staged_offset: 0,
+            waiting: (0, 0..0),
+            written_pages: 0,
+        }
+    }
+
+    /// Requires that nothing is staged.
+    pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
+        self.write_bytes = write_bytes_within(memory_bytes);
+    }
+
+    /// Reaches all that was written before the last [`Self::flush`].
+    pub(crate) fn pages(&self) -> &Pages {
+        &self.pages
+    }
+
+    /// A count that only grows.
+    #[inline]
+    pub(crate) fn written_pages(&self) -> u64 {
+        self.written_pages
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<BlockRef> {
+        self.write_pieces(bytes.len(), |sink| sink(bytes))
+    }
+
+    /// Writes a block of `len` bytes that need not be in memory at once.
+    pub(crate) fn write_pieces(
+        &mut self,
+        len: usize,
+        produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<BlockRef> {
+        let first_page = self.allocate(len)?;
+        self.fill(first_page, len, produce)
+    }
+
+    pub(crate) fn copy(&mut self, from: &Pages, block: BlockRef) -> Result<BlockRef> {
+        self.write_pieces(block.len(), |sink| from.read_pieces(block, sink))
+    }
+
+    pub(crate) fn write_free_map(&mut self) -> Result<BlockRef> {
+        let len = self.space.map_len();
+        if len == 0 {
+            return Ok(BlockRef::default());
+        }
+        let first_page = self.allocate(len)?;
+        let map = self.space.encode_map(len);
+        self.fill(first_page, len, |sink| sink(&map))
+    }
+
+    pub(crate) fn free(&mut self, block: BlockRef) {
+        self.space.free(block.pages());
+    }
+
+    /// Hands all blocks to the operating system, and makes them readable.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.write_staged()?;
+        self.pages.set_end(self.space.end())
+    }
+
+    /// Drops what is staged, with its memory.
+    pub(crate) fn rest(&mut self) {
+        self.staged = Vec::new();
+        self.waiting = (0, 0..0);
+    }
+
+    fn allocate(&mut self, len: usize) -> Result<PageNo> {
+        self.space.allocate(len.div_ceil(PAGE_BYTES) as u32).ok_or_else(|| Error::TooLarge {
+            what: "index file",
+            size_bytes: (self.space.end().offset() as usize).saturating_add(len),
+            limit_bytes: PageNo(u32::MAX - 1).offset() as usize,
+        })
+    }
+
+    fn fill(
+        &mut self,
+        first_page: PageNo,
+        len: usize,
+        produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<BlockRef> {
+        self.pages.forget(first_page);
+        if first_page.offset() != self.staged_offset + self.staged.len() as u64 {
+            self.write_staged()?;
+            self.staged_offset = first_page.offset();
+        }
+        let mut crc = crc32fast::Hasher::new();
+        let mut sink = |piece: &[u8]| {
+            crc.update(piece);
+            self.stage(piece)
+        };
+        produce(&mut sink)?;
+        sink(&[0; PAGE_BYTES][..len.next_multiple_of(PAGE_BYTES) - len])?;
+        self.written_pages += len.div_ceil(PAGE_BYTES) as u64;
+        Ok(BlockRef::new(first_page, len, crc.finalize()))
+    }
+
+    fn stage(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let past_boundary = (self.staged_offset % self.write_bytes as u64) as usize;
+            let room = self.write_bytes - past_boundary - self.staged.len();
+            let (now, later) = bytes.split_at(room.min(bytes.len()));
+            let needed = (self.staged.len() + now.len()).next_power_of_two();
+            self.staged.reserve_exact(needed - self.staged.len());
+            self.staged.extend_from_slice(now);
+            if now.len() == room {
+                self.write_staged()?;
+            }
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    fn write_staged(&mut self) -> Result<()> {
+        if self.staged.is_empty() {
+            return Ok(());
+        }
+        let file = self.pages.file();
+        let written = self.staged_offset..self.staged_offset + self.staged.len() as u64;
+        file.write(&self.staged, written.start)?;
+        self.staged.clear();
+        self.staged_offset = written.end;
+
+        let (waiting_bytes, range) = &mut self.waiting;
+        *range = match waiting_bytes {
+            0 => written.clone(),
+            _ => range.start.min(written.start)..range.end.max(written.end),
+        };
+        *waiting_bytes += written.end - written.start;
+        if *waiting_bytes >= WRITEBACK_BYTES {
+            file.start_writeback(range.clone());
+            *waiting_bytes = 0;
+        }
+        Ok(())
+    }
+}
+
+fn write_bytes_within(memory_bytes: usize) -> usize {
+    (1 << (memory_bytes / 16).ilog2()).min(LONGEST_WRITE_BYTES)
+}

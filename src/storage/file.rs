@@ -1,0 +1,134 @@
+//! Whole reads and writes on a [`StorageFile`], with errors that name the file.
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::{Mapping, OpenMode, StorageFile};
+use crate::error::{Error, Result};
+
+const PIECE_BYTES: usize = 128 << 10;
+
+#[derive(Debug)]
+pub(crate) struct File {
+    pub(super) handle: Box<dyn StorageFile>,
+    pub(super) path: PathBuf,
+    pub(super) mode: OpenMode,
+}
+
+impl File {
+    pub(crate) fn mode(&self) -> OpenMode {
+        self.mode
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn named<T>(&self, operation: &'static str, result: io::Result<T>) -> Result<T> {
+        result.map_err(|cause| Error::io(operation, &self.path, cause))
+    }
+
+    /// Fills `buffer` as far as the file reaches, and returns how far that is.
+    pub(crate) fn read_up_to(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let mut done = 0;
+        while done < buffer.len() {
+            match self.handle.read_at(&mut buffer[done..], offset + done as u64) {
+                Ok(0) => break,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => done += self.named("read", result)?,
+            }
+        }
+        Ok(done)
+    }
+
+    pub(crate) fn read(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        if self.read_up_to(buffer, offset)? < buffer.len() {
+            return Err(self.truncated(offset + buffer.len() as u64, self.size()?));
+        }
+        Ok(())
+    }
+
+    /// Reads `range` in little memory, and visits each piece with its offset.
+    pub(crate) fn read_pieces(
+        &self,
+        range: Range<u64>,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let piece_len = |offset: u64| (range.end - offset).min(PIECE_BYTES as u64) as usize;
+        let mut buffer = vec![0; piece_len(range.start)];
+        for offset in range.clone().step_by(PIECE_BYTES) {
+            let piece = &mut buffer[..piece_len(offset)];
+            self.read(piece, offset)?;
+            visit(offset, piece)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn truncated(&self, expected_bytes: u64, found_bytes: u64) -> Error {
+        Error::Truncated { path: self.path.clone(), expected_bytes, found_bytes }
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        let mut done = 0;
+        while done < bytes.len() {
+            match self.handle.write_at(&bytes[done..], offset + done as u64) {
+                Ok(0) => return self.named("write", Err(ErrorKind::WriteZero.into())),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => done += self.named("write", result)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn size(&self) -> Result<u64> {
+        self.named("measure", self.handle.size())
+    }
+
+    pub(crate) fn set_size(&self, size_bytes: u64) -> Result<()> {
+        self.named("resize", self.handle.set_size(size_bytes))
+    }
+
+    /// Never retried: after a failure, a second sync can succeed without having written.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.named("sync", self.handle.sync())
+    }
+
+    pub(crate) fn start_writeback(&self, range: Range<u64>) {
+        self.handle.start_writeback(range);
+    }
+
+    pub(crate) fn map(&self, capacity_bytes: u64) -> Result<Option<Mapping>> {
+        self.named("map", self.handle.map(capacity_bytes))
+    }
+
+    /// Whether the path has come to name another file, or none.
+    pub(crate) fn is_replaced(&self) -> Result<bool> {
+        Ok(!self.named("look up", self.handle.is_at(&self.path))?)
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<bool> {
+        self.named("lock", self.handle.try_lock())
+    }
+
+    pub(crate) fn unlock(&self) -> Result<()> {
+        self.named("unlock", self.handle.unlock())
+    }
+
+    pub(crate) fn pin(&self, sequence: u64) -> Result<()> {
+        match self.handle.pin(sequence) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                Err(Error::Locked { path: self.path.clone() })
+            }
+            result => self.named("pin", result),
+        }
+    }
+
+    pub(crate) fn unpin(&self, sequence: u64) -> Result<()> {
+        self.named("unpin", self.handle.unpin(sequence))
+    }
+
+    pub(crate) fn is_pinned_below(&self, sequence: u64) -> Result<bool> {
+        self.named("look for readers of", self.handle.is_pinned_below(sequence))
+    }
+}

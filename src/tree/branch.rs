@@ -1,0 +1,69 @@
+//! A page read as a branch.
+//!
+//! An entry's key is a separator: a big-endian rank, then as much of a key as it takes to tell
+//! equal ranks apart, which for hashes is nearly always none. Its value points to the child.
+
+use zerocopy::big_endian::U64;
+use zerocopy::{FromBytes, Immutable, KnownLayout, Unaligned};
+
+use super::{Page, Tree};
+use crate::order::{Position, Span};
+use crate::pager::BlockRef;
+
+const RANK_BYTES: usize = size_of::<u64>();
+
+/// An entry whose separator is a rank alone.
+#[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(super) struct PlainChild {
+    pub(super) rank: U64,
+    pub(super) block: BlockRef,
+}
+
+pub(super) fn put_separator(out: &mut Vec<u8>, separator: Position<'_>) {
+    out.clear();
+    out.extend_from_slice(&separator.rank.to_be_bytes());
+    out.extend_from_slice(separator.key);
+}
+
+#[inline(always)]
+pub(super) fn separator(bytes: &[u8]) -> Option<Position<'_>> {
+    let (rank, key) = bytes.split_first_chunk()?;
+    Some(Position { rank: u64::from_be_bytes(*rank), key })
+}
+
+impl<'a> Page<'a> {
+    #[inline(always)]
+    pub(super) fn plain_children(&self) -> Option<&'a [PlainChild]> {
+        let body = self.uniform_body(RANK_BYTES, size_of::<PlainChild>())?;
+        Some(<[PlainChild]>::ref_from_prefix_with_elems(body, self.len()).ok()?.0)
+    }
+
+    /// The index of the child that would hold `at`. The first takes all below the second.
+    #[inline]
+    pub(super) fn child_index(&self, at: Position<'_>) -> Option<usize> {
+        Some(self.partition_point(1..self.len(), |key| Some(separator(key)? <= at))? - 1)
+    }
+
+    #[inline]
+    pub(super) fn child_block(&self, index: usize) -> Option<BlockRef> {
+        BlockRef::read_from_bytes(self.entry(index)?.pair.value()).ok().filter(|b| !b.is_none())
+    }
+
+    /// A child of `parent`, and its part of the parent's span. Parts must be in order and not
+    /// empty, so that no file can send a scan through one branch twice.
+    pub(super) fn child(
+        &self,
+        index: usize,
+        parent: Tree,
+        span: Span<'a>,
+    ) -> Option<(Tree, Span<'a>)> {
+        let separator_at = |index| separator(self.entry(index)?.pair.key());
+        let start = if index == 0 { span.start } else { separator_at(index)? };
+        let is_last = index + 1 == self.len();
+        let end = if is_last { span.end } else { Some(separator_at(index + 1)?) };
+        let is_within = span.start <= start && (is_last || end?.is_before(span.end));
+        let child = Tree { root: self.child_block(index)?, height: parent.height - 1 };
+        (is_within && start.is_before(end)).then_some((child, Span { start, end }))
+    }
+}

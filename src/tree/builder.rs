@@ -1,0 +1,268 @@
+//! Building a tree from left to right, out of entries and of old subtrees that stay as they are.
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::branch::{put_separator, separator};
+use super::level::Level;
+use super::{Entry, Tree};
+use crate::error::Result;
+use crate::limits::PAGE_BYTES;
+use crate::order::{Order, Position};
+use crate::pager::{BlockRef, Pager};
+
+/// A level is cut into pages when this much waits, down to the amount that is held back.
+const CUT_AT_BYTES: usize = 16 * PAGE_BYTES;
+/// Enough to spread evenly, at the end, over pages that are three quarters full.
+const HELD_BACK_BYTES: usize = 4 * PAGE_BYTES;
+
+/// How full leaves are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fill {
+    /// Up to this many bytes, whatever that leaves for the last.
+    To(usize),
+    /// Full, but the last few equally so. For rewriting a few pages among many.
+    Even,
+}
+
+impl Fill {
+    pub(crate) const FULL: Self = Self::To(PAGE_BYTES);
+}
+
+/// What the leaves of a tree, or of a table's buckets, add up to.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
+#[repr(C)]
+pub(crate) struct Tally {
+    pub(crate) entries: U64,
+    pub(crate) pages: U64,
+    pub(crate) bytes: U64,
+}
+
+impl Tally {
+    /// Adds a leaf, or with a `sign` of -1 takes it away. Stored counts may be any number.
+    pub(crate) fn count(&mut self, sign: i64, leaf: BlockRef, entry_count: usize) {
+        let add =
+            |total: &mut U64, n: usize| total.set(total.get().wrapping_add_signed(sign * n as i64));
+        add(&mut self.entries, entry_count);
+        add(&mut self.pages, leaf.page_count() as usize);
+        add(&mut self.bytes, leaf.len());
+    }
+}
+
+/// What lies before the first entry that waits in the lowest level.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Left {
+    /// A subtree whose last key is unknown.
+    Subtree,
+    /// `left_bytes` is a separator that will do for the next leaf.
+    Separator,
+    /// `left_bytes` is the last entry's position.
+    Entry,
+}
+
+pub(crate) struct Builder {
+    pub(crate) tally: Tally,
+    fill: Fill,
+    leaves: Level,
+    /// The children of height `n` wait in `branches[n]`.
+    branches: Vec<Level>,
+    left: Left,
+    left_bytes: Vec<u8>,
+    page: Vec<u8>,
+}
+
+impl Builder {
+    pub(crate) fn new(order: Order<'_>, fill: Fill, tally: Tally) -> Self {
+        Self {
+            tally,
+            fill,
+            leaves: Level::of_leaves(order.is_hash()),
+            branches: Vec::new(),
+            left: Left::Subtree,
+            left_bytes: Vec::new(),
+            page: Vec::new(),
+        }
+    }
+
+    /// Says that `start` lies above all that was added and at or below all to come. Required
+    /// before the first entry of a tree, and the first after a subtree.
+    pub(crate) fn start_at(&mut self, start: Position<'_>) {
+        if self.left == Left::Subtree {
+            put_separator(&mut self.left_bytes, start);
+            self.left = Left::Separator;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, pager: &mut Pager, rank: u64, entry: Entry<'_>) -> Result<()> {
+        self.leaves.push(rank, &[entry.pair.bytes], entry.pair.key_len, entry.is_external);
+        self.cut_if_due(pager)
+    }
+
+    /// As [`Self::push`], for a key and a value that lie apart.
+    pub(crate) fn push_apart(
+        &mut self,
+        pager: &mut Pager,
+        at: Position<'_>,
+        value: &[u8],
+        is_external: bool,
+    ) -> Result<()> {
+        self.leaves.push(at.rank, &[at.key, value], at.key.len(), is_external);
+        self.cut_if_due(pager)
+    }
+
+    #[inline(always)]
+    fn cut_if_due(&mut self, pager: &mut Pager) -> Result<()> {
+        if self.leaves.weight() < CUT_AT_BYTES {
+            Ok(())
+        } else {
+            self.cut(pager, 0, HELD_BACK_BYTES)
+        }
+    }
+
+    pub(super) fn push_subtree(
+        &mut self,
+        pager: &mut Pager,
+        start: Position<'_>,
+        tree: Tree,
+    ) -> Result<()> {
+        let height = usize::from(tree.height);
+        (0..=height).try_for_each(|height| self.cut(pager, height, 0))?;
+        put_separator(&mut self.left_bytes, start);
+        self.left = Left::Subtree;
+        self.push_child(pager, height, &self.left_bytes.clone(), tree.root)
+    }
+
+    /// Whether a subtree of this height, if pushed now, would close a page that is too empty.
+    pub(super) fn would_leave_a_gap(&self, height: u8) -> bool {
+        (0..=usize::from(height)).filter_map(|height| self.level(height)).any(|level| {
+            level.len() > 0
+                && level.weight() < HELD_BACK_BYTES
+                && 4 * level.even_page_bytes(0) < 3 * PAGE_BYTES
+        })
+    }
+
+    /// If the whole tree still waits and weighs no more than `most_bytes`, hands over its
+    /// entries instead of writing them.
+    pub(crate) fn take_if_small(
+        &mut self,
+        most_bytes: usize,
+        visit: impl FnMut(Entry<'_>),
+    ) -> bool {
+        let is_small =
+            self.leaves.weight() <= most_bytes && self.branches.iter().all(|b| b.len() == 0);
+        if is_small {
+            (0..self.leaves.len()).map(|index| self.leaves.entry(index)).for_each(visit);
+            self.leaves.drop_front(self.leaves.len());
+            self.left = Left::Subtree;
+        }
+        is_small
+    }
+
+    /// Writes all that waits, and is then ready for another tree.
+    pub(crate) fn finish(&mut self, pager: &mut Pager) -> Result<Tree> {
+        self.cut(pager, 0, 0)?;
+        self.left = Left::Subtree;
+        for height in 0.. {
+            match self.branches.get_mut(height..).unwrap_or_default() {
+                [top, above @ ..]
+                    if top.len() == 1 && above.iter().all(|level| level.len() == 0) =>
+                {
+                    let root = BlockRef::read_from_bytes(top.entry(0).pair.value());
+                    let root = root.expect("a branch entry's value is a block");
+                    top.drop_front(1);
+                    return Ok(Tree { root, height: height as u8 });
+                }
+                [] => break,
+                _ => self.cut(pager, height + 1, 0)?,
+            }
+        }
+        Ok(Tree::default())
+    }
+
+    /// The entries of the pages of this height.
+    fn level(&self, height: usize) -> Option<&Level> {
+        if height == 0 { Some(&self.leaves) } else { self.branches.get(height - 1) }
+    }
+
+    fn push_child(
+        &mut self,
+        pager: &mut Pager,
+        height: usize,
+        key: &[u8],
+        child: BlockRef,
+    ) -> Result<()> {
+        if self.branches.len() <= height {
+            self.branches.resize_with(height + 1, Level::of_branches);
+        }
+        let level = &mut self.branches[height];
+        level.push(0, &[key, child.as_bytes()], key.len(), false);
+        if level.weight() >= CUT_AT_BYTES && level.len() > 2 {
+            self.cut(pager, height + 1, HELD_BACK_BYTES)?;
+        }
+        Ok(())
+    }
+
+    /// Writes pages of this height until no more than `held_back_bytes` wait.
+    #[inline(never)]
+    fn cut(&mut self, pager: &mut Pager, height: usize, held_back_bytes: usize) -> Result<()> {
+        let (mut first, mut key) = (0, Vec::new());
+        let mut page = std::mem::take(&mut self.page);
+        while let Some(level) = self.level(height)
+            && level.weight_from(first) > held_back_bytes
+        {
+            let goal_bytes = match self.fill {
+                Fill::To(bytes) if height == 0 => bytes,
+                Fill::Even if held_back_bytes == 0 => level.even_page_bytes(first),
+                Fill::To(_) | Fill::Even => PAGE_BYTES,
+            };
+            let cut = level.cut(first, goal_bytes);
+            level.encode(&cut, &mut page);
+            let block = pager.write(&page)?;
+            if height == 0 {
+                self.separate_leaf(first, cut.items.end - 1, &mut key);
+                self.tally.count(1, block, cut.items.len());
+            } else {
+                level.entry(first).pair.key().clone_into(&mut key);
+            }
+            self.push_child(pager, height, &key, block)?;
+            first = cut.items.end;
+        }
+        self.page = page;
+        match height {
+            _ if first == 0 => {}
+            0 => self.leaves.drop_front(first),
+            _ => self.branches[height - 1].drop_front(first),
+        }
+        Ok(())
+    }
+
+    /// Finds the shortest separator for the leaf of the entries `first..=last`.
+    fn separate_leaf(&mut self, first: usize, last: usize, out: &mut Vec<u8>) {
+        let left = separator(&self.left_bytes).expect("a tree starts at a position");
+        let next = self.leaves.position(first);
+        let shortest = match self.left {
+            Left::Entry if left.rank == next.rank => {
+                let shared = left.key.iter().zip(next.key).take_while(|(a, b)| a == b).count();
+                Position { key: next.key.get(..=shared).unwrap_or(next.key), ..next }
+            }
+            Left::Entry => Position::first_of(next.rank),
+            Left::Separator | Left::Subtree => left,
+        };
+        put_separator(out, shortest);
+        put_separator(&mut self.left_bytes, self.leaves.position(last));
+        self.left = Left::Entry;
+    }
+}

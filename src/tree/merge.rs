@@ -1,0 +1,135 @@
+//! Streaming an old tree and sorted edits into a new tree.
+//!
+//! The merge frees each block that it opens, and keeps every other subtree by pointing to it.
+
+use super::{Builder, Entry, Page, Tree};
+use crate::error::Result;
+use crate::order::{Order, Position, Span};
+use crate::pager::{Check, Pager, Pages};
+
+/// Edits in ascending order, at most one for each position.
+pub(crate) trait Edits {
+    /// Where the next edit applies, or `None` when there are no more for now.
+    fn next(&self) -> Option<Position<'_>>;
+
+    /// Pushes what is to stand at that position, if anything, and moves on.
+    fn apply(&mut self, old: Option<Entry<'_>>, out: &mut Builder, pager: &mut Pager)
+    -> Result<()>;
+
+    #[inline(always)]
+    fn has_next_before(&self, end: Option<Position<'_>>) -> bool {
+        self.next().is_some_and(|next| next.is_before(end))
+    }
+}
+
+pub(crate) struct NoEdits;
+
+impl Edits for NoEdits {
+    fn next(&self) -> Option<Position<'_>> {
+        None
+    }
+
+    fn apply(&mut self, _: Option<Entry<'_>>, _: &mut Builder, _: &mut Pager) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a merge rewrites besides the pages with edits, and the few that fill their gaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rewrite {
+    Nothing,
+    Branches,
+    /// Everything, while edits remain. Long writes beat skipping the odd unchanged page.
+    AlongEdits,
+    Everything,
+}
+
+pub(crate) struct Merge<'a> {
+    pub(crate) pages: &'a Pages,
+    pub(crate) order: Order<'a>,
+    pub(crate) rewrite: Rewrite,
+    pub(crate) pager: &'a mut Pager,
+    pub(crate) out: &'a mut Builder,
+}
+
+impl Merge<'_> {
+    /// Pushes `tree`, with the edits that lie before the end of its `span`.
+    pub(crate) fn tree(
+        &mut self,
+        tree: Tree,
+        span: Span<'_>,
+        edits: &mut impl Edits,
+    ) -> Result<()> {
+        self.out.start_at(span.start);
+        if tree.is_empty() {
+            return self.entries(std::iter::empty(), span.end, edits);
+        }
+        let pages = self.pages;
+        let block = pages.read(tree.root, Check::Always)?;
+        let malformed = || pages.malformed(tree.root);
+        let page = Page::parse(&block).ok_or_else(malformed)?;
+        self.pager.free(tree.root);
+        if tree.height == 0 {
+            self.out.tally.count(-1, tree.root, page.len());
+            let entries = (0..page.len()).map(|index| page.entry(index).ok_or_else(malformed));
+            return self.entries(entries, span.end, edits);
+        }
+        if matches!(self.rewrite, Rewrite::AlongEdits | Rewrite::Everything) {
+            pages.will_read((0..page.len()).filter_map(|index| page.child_block(index)));
+        }
+        for index in 0..page.len() {
+            let (child, span) = page.child(index, tree, span).ok_or_else(malformed)?;
+            let is_swept_along = match self.rewrite {
+                Rewrite::Nothing => false,
+                Rewrite::Branches => child.height > 0,
+                Rewrite::AlongEdits => edits.next().is_some(),
+                Rewrite::Everything => true,
+            };
+            let fills_a_gap =
+                || self.rewrite == Rewrite::Nothing && self.out.would_leave_a_gap(child.height);
+            if is_swept_along || edits.has_next_before(span.end) || fills_a_gap() {
+                self.tree(child, span, edits)?;
+            } else {
+                self.out.push_subtree(self.pager, span.start, child)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Pushes sorted entries, with the edits that lie before `end`.
+    #[inline]
+    pub(crate) fn entries<'e>(
+        &mut self,
+        entries: impl Iterator<Item = Result<Entry<'e>>>,
+        end: Option<Position<'_>>,
+        edits: &mut impl Edits,
+    ) -> Result<()> {
+        let rank_of_next = |edits: &dyn Edits| edits.next().map_or(u64::MAX, |next| next.rank);
+        let mut next_rank = rank_of_next(edits);
+        for entry in entries {
+            let entry = entry?;
+            let at = self.order.position(entry.pair.key());
+            if at.rank >= next_rank {
+                self.insert_before(Some(at), edits)?;
+                let is_edited = edits.next() == Some(at);
+                if is_edited {
+                    edits.apply(Some(entry), self.out, self.pager)?;
+                }
+                next_rank = rank_of_next(edits);
+                if is_edited {
+                    continue;
+                }
+            }
+            self.out.push(self.pager, at.rank, entry)?;
+        }
+        self.insert_before(end, edits)
+    }
+
+    #[inline]
+    fn insert_before(&mut self, end: Option<Position<'_>>, edits: &mut impl Edits) -> Result<()> {
+        while edits.has_next_before(end) {
+            edits.apply(None, self.out, self.pager)?;
+        }
+        Ok(())
+    }
+}

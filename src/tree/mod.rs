@@ -1,0 +1,57 @@
+//! Copy-on-write sorted trees: the shape of every bucket, large set, catalogue and B-tree.
+//!
+//! *Leaves* hold entries in the table's [order](crate::order). A *branch* lists its children,
+//! each with a *separator*: a position at or below all in the child, and above all before it.
+//! A bucket is one branch over its data pages. It grows deeper only while it waits to split, or
+//! when hashes collide, so no set of keys makes an operation linear.
+//!
+//! A tree changes in one way only: [`Merge`] streams it, with sorted edits, into a [`Builder`].
+
+mod branch;
+mod builder;
+mod level;
+mod lookup;
+mod merge;
+mod page;
+mod relocate;
+mod tags;
+mod walk;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+pub(crate) use builder::{Builder, Fill, Tally};
+pub(crate) use lookup::{Leaf, Ranks, Stored};
+pub(crate) use merge::{Edits, Merge, NoEdits, Rewrite};
+pub(crate) use page::{Entry, Page};
+pub(crate) use relocate::relocate;
+pub(crate) use walk::{Flow, Node, Stop, finished};
+
+use crate::pager::BlockRef;
+
+/// Points to a tree. The default is the empty tree.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
+#[repr(C)]
+pub(crate) struct Tree {
+    pub(crate) root: BlockRef,
+    /// Zero when the root is a leaf.
+    pub(crate) height: u8,
+}
+
+impl Tree {
+    #[inline(always)]
+    pub(crate) fn is_empty(self) -> bool {
+        self.root.is_none()
+    }
+}

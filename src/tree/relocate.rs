@@ -1,0 +1,53 @@
+//! Moving a tree's blocks toward the front of the file, as they are.
+
+use zerocopy::IntoBytes;
+
+use super::{Page, Tree};
+use crate::error::Result;
+use crate::order::Span;
+use crate::pager::{Check, PageNo, Pager, Pages};
+
+/// Moves what an external value points to, and returns the new value if it changed.
+pub(crate) type MoveExternal<'a> = dyn FnMut(&mut Pager, &[u8]) -> Result<Option<Vec<u8>>> + 'a;
+
+/// Rewrites the blocks that reach past `limit`, and those that lead to them.
+pub(crate) fn relocate(
+    tree: Tree,
+    span: Span<'_>,
+    pages: &Pages,
+    pager: &mut Pager,
+    limit: PageNo,
+    move_external: &mut MoveExternal<'_>,
+) -> Result<Tree> {
+    if tree.is_empty() {
+        return Ok(tree);
+    }
+    let block = pages.read(tree.root, Check::Always)?;
+    let malformed = || pages.malformed(tree.root);
+    let page = Page::parse(&block).ok_or_else(malformed)?;
+    let mut copy = (tree.root.pages().end > limit).then(|| block.to_vec());
+    if tree.height > 0 {
+        pages.will_read((0..page.len()).filter_map(|index| page.child_block(index)));
+    }
+    let pointer_count = if tree.height > 0 || page.has_slots() { page.len() } else { 0 };
+    for index in 0..pointer_count {
+        let entry = page.entry(index).ok_or_else(malformed)?;
+        let pointer = entry.pair.value();
+        let moved = if tree.height > 0 {
+            let (child, span) = page.child(index, tree, span).ok_or_else(malformed)?;
+            let moved = relocate(child, span, pages, pager, limit, move_external)?;
+            (moved != child).then(|| moved.root.as_bytes().to_vec())
+        } else if entry.is_external {
+            move_external(pager, pointer)?
+        } else {
+            None
+        };
+        if let Some(moved) = moved {
+            let copy = copy.get_or_insert_with(|| block.to_vec());
+            copy[block.offset_of(pointer)..][..pointer.len()].copy_from_slice(&moved);
+        }
+    }
+    let Some(copy) = copy else { return Ok(tree) };
+    pager.free(tree.root);
+    Ok(Tree { root: pager.write(&copy)?, ..tree })
+}

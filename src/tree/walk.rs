@@ -1,0 +1,110 @@
+//! Reading a tree in order: its entries, or its blocks.
+
+use super::{Entry, Page, Tree};
+use crate::error::{Error, Result};
+use crate::order::{Order, Span};
+use crate::pager::{Check, Pages};
+
+/// Why a scan ends early.
+pub(crate) enum Stop {
+    Satisfied,
+    Failed(Box<Error>),
+}
+
+impl From<Error> for Stop {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+pub(crate) type Flow = std::result::Result<(), Stop>;
+
+pub(crate) fn finished(flow: Flow) -> Result<()> {
+    match flow {
+        Ok(()) | Err(Stop::Satisfied) => Ok(()),
+        Err(Stop::Failed(error)) => Err(*error),
+    }
+}
+
+/// A subtree that a walk has come to.
+pub(crate) struct Node<'a> {
+    pub(crate) tree: Tree,
+    pub(crate) span: Span<'a>,
+    /// For a branch, its children are known to make sense.
+    pub(crate) page: Result<Page<'a>>,
+}
+
+/// A scan that has read this many leaves of a branch is taken to want the rest.
+const LEAVES_BEFORE_READAHEAD: usize = 2;
+
+impl Tree {
+    /// Visits the entries in `wanted`. The tree covers `span`.
+    pub(crate) fn scan(
+        self,
+        pages: &Pages,
+        order: Order<'_>,
+        span: Span<'_>,
+        wanted: Span<'_>,
+        visit: &mut impl FnMut(Entry<'_>) -> Flow,
+    ) -> Flow {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let block = pages.read(self.root, Check::Once)?;
+        let malformed = || pages.malformed(self.root);
+        let page = Page::parse(&block).ok_or_else(malformed)?;
+        let first = match self.height {
+            _ if wanted.start <= span.start => Some(0),
+            0 => page.seek(order, wanted.start),
+            _ => page.child_index(wanted.start),
+        };
+        let first = first.ok_or_else(malformed)?;
+        if self.height == 0 {
+            let end = match wanted.end {
+                Some(end) if end.is_before(span.end) => {
+                    page.seek(order, end).ok_or_else(malformed)?
+                }
+                _ => page.len(),
+            };
+            return (first..end).try_for_each(|n| visit(page.entry(n).ok_or_else(malformed)?));
+        }
+        for index in first..page.len() {
+            let (child, span) = page.child(index, self, span).ok_or_else(malformed)?;
+            if !span.start.is_before(wanted.end) {
+                break;
+            }
+            if child.height == 0 && index == first + LEAVES_BEFORE_READAHEAD {
+                pages.will_read((index..page.len()).filter_map(|index| page.child_block(index)));
+            }
+            child.scan(pages, order, span, wanted, visit)?;
+        }
+        Ok(())
+    }
+
+    /// Visits every block, readable or not, parents first. The visitor says whether to go down.
+    pub(crate) fn walk(
+        self,
+        pages: &Pages,
+        span: Span<'_>,
+        visit: &mut dyn FnMut(Node<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let block = pages.read(self.root, Check::Always);
+        let mut children = Vec::new();
+        let page = block.as_ref().map_err(Error::clone).and_then(|block| {
+            let page = Page::parse(block).ok_or_else(|| pages.malformed(self.root))?;
+            let child_count = if self.height == 0 { 0 } else { page.len() };
+            let listed: Option<_> = (0..child_count).map(|n| page.child(n, self, span)).collect();
+            children = listed.ok_or_else(|| pages.malformed(self.root))?;
+            Ok(page)
+        });
+        if visit(Node { tree: self, span, page })? {
+            pages.will_read(children.iter().map(|(child, _)| child.root));
+            children.into_iter().try_for_each(|(child, span)| child.walk(pages, span, visit))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! Appending to one generation's log.
+
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+
+use super::seal::{SEAL_BYTES, Seal};
+use super::{END_BYTE, HEADER_BYTES, LogMark, LogView, Lsn, MAGIC, OFFSET_BITS, Tail};
+use crate::error::Result;
+use crate::order::random_bits;
+use crate::storage::{File, Mapping};
+
+/// A sync is quicker where the file need not grow, which only short writes notice.
+const SHORT_WRITE_BYTES: usize = 32 << 10;
+/// Zeros are written in pieces this long. Longer ones are cached as large pages, and each later
+/// write and sync would walk the whole of one.
+const ZEROS_BYTES: usize = 16 << 10;
+const MAX_ZEROS_AHEAD_BYTES: u64 = 1 << 20;
+
+/// One of the two files that generations take turns in.
+#[derive(Clone)]
+pub(crate) struct LogFile {
+    pub(crate) file: Arc<File>,
+    pub(super) map: Option<Arc<Mapping>>,
+}
+
+impl LogFile {
+    /// Without a map, the whole log is kept in memory too.
+    pub(crate) fn new(file: File, map: bool) -> Result<Self> {
+        let map = if map { file.map(1 << OFFSET_BITS)? } else { None };
+        Ok(Self { file: Arc::new(file), map: map.map(Arc::new) })
+    }
+}
+
+pub(crate) struct Log {
+    pub(super) file: LogFile,
+    pub(super) generation: u64,
+    /// Describes the part that has been written.
+    pub(super) mark: LogMark,
+    pub(super) synced: u32,
+    pub(super) tail: Tail,
+    pub(super) file_bytes: u64,
+}
+
+impl Log {
+    /// A log of which nothing is read or written yet.
+    pub(crate) fn open(file: LogFile, generation: u64, mark: LogMark) -> Result<Self> {
+        Ok(Self {
+            tail: Tail::new(Some(file.file.clone()), file.map.clone()),
+            file_bytes: file.file.size()?,
+            file,
+            generation,
+            mark: LogMark { len: 0.into(), crc: 0.into(), ..mark },
+            synced: 0,
+        })
+    }
+
+    /// Starts a generation, durably. Whatever the file held bears another id, and is dead.
+    pub(crate) fn start(file: LogFile, generation: u64) -> Result<Self> {
+        let bits = random_bits(file.file.path())?;
+        let (id, salt) = ((bits as u64).into(), ((bits >> 64) as u64).into());
+        let mut log = Self::open(file, generation, LogMark { id, salt, ..LogMark::default() })?;
+        log.tail.grow(HEADER_BYTES as usize);
+        log.tail.append(&MAGIC);
+        log.write()?;
+        log.file.file.sync()?;
+        log.synced = HEADER_BYTES;
+        Ok(log)
+    }
+
+    pub(crate) fn file(&self) -> &LogFile {
+        &self.file
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// What a root may say of this log once all that is written has been synced.
+    pub(crate) fn mark(&self) -> LogMark {
+        self.mark
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> &LogView {
+        self.tail.view()
+    }
+
+    #[inline]
+    pub(crate) fn end(&self) -> Lsn {
+        Lsn::new(self.generation, self.view().len())
+    }
+
+    #[inline]
+    pub(crate) fn unwritten_bytes(&self) -> usize {
+        (self.view().len() - self.mark.len.get()) as usize
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self, len: usize) -> bool {
+        self.tail.room() >= len + SEAL_BYTES
+    }
+
+    /// Moves to a tail with room for `len` bytes. Requires that all is written.
+    pub(crate) fn make_room(&mut self, len: usize, tail_bytes: usize) {
+        // A handle that commits once should not pay for a whole tail.
+        let usual = (4 * self.view().len() as usize).clamp(tail_bytes / 256, tail_bytes);
+        let capacity = len.max(usual) + SEAL_BYTES;
+        match self.file.map {
+            Some(_) => self.tail.restart(self.mark.len.get(), capacity),
+            None if self.has_room(len) => {}
+            None => self.tail.grow(capacity),
+        }
+    }
+
+    /// Requires room.
+    #[inline]
+    pub(crate) fn append(&mut self, records: &[u8]) {
+        self.tail.append(records);
+    }
+
+    /// Seals what was appended since the last write, and hands it to the operating system.
+    pub(crate) fn write(&mut self) -> Result<()> {
+        let (start, seal_offset) = (self.mark.len.get(), self.view().len());
+        if start == seal_offset {
+            return Ok(());
+        }
+        let crc = continue_crc(self.mark.crc.get(), self.view().bytes_from(start));
+        let seal =
+            Seal::new(self.mark.id.get(), self.mark.salt.get(), seal_offset, crc, self.synced);
+        self.tail.append(seal.as_bytes());
+        let end = self.view().len();
+        let bytes = self.view().bytes_from(start);
+        let is_short = bytes.len() < SHORT_WRITE_BYTES;
+        if is_short {
+            self.file.file.write(&[bytes, &[END_BYTE]].concat(), start.into())?;
+        } else {
+            self.file.file.write(bytes, start.into())?;
+            self.file.file.write(&[END_BYTE], end.into())?;
+        }
+        self.mark.len = end.into();
+        self.mark.crc = continue_crc(crc, seal.as_bytes()).into();
+        if u64::from(end) >= self.file_bytes {
+            self.file_bytes = u64::from(end) + 1;
+            if is_short && start > HEADER_BYTES {
+                self.write_zeros_ahead()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_zeros_ahead(&mut self) -> Result<()> {
+        let goal = self.file_bytes + self.file_bytes.min(MAX_ZEROS_AHEAD_BYTES);
+        while self.file_bytes < goal {
+            let past_boundary = self.file_bytes as usize % ZEROS_BYTES;
+            let zeros = &[0; ZEROS_BYTES][past_boundary..];
+            self.file.file.write(zeros, self.file_bytes)?;
+            self.file_bytes += zeros.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// A sync has made the log durable up to `end`.
+    pub(crate) fn synced_to(&mut self, end: Lsn) {
+        self.synced = end.offset_in(self.generation);
+    }
+}
+
+pub(super) fn continue_crc(crc: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc);
+    hasher.update(bytes);
+    hasher.finalize()
+}

@@ -1,0 +1,186 @@
+//! Finding out how much of a stored log counts.
+//!
+//! A log counts up to its last intact write. That must be no less than the root, or any later
+//! seal, says was durable. If it is less, the log is damaged. If not, the rest is a torn tail.
+
+use memchr::memmem::Finder;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::log::continue_crc;
+use super::seal::{Marker, SEAL_BYTES, Seal};
+use super::{END_BYTE, HEADER_BYTES, Log, LogFile, LogMark, OFFSET_BITS};
+use crate::damage::Place;
+use crate::error::{Error, Result};
+use crate::order::random_bits;
+
+const READ_BYTES: usize = 128 << 10;
+
+/// How far past the root's mark to look.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Search {
+    /// Not at all: the log is frozen, or is being checked up to a known end.
+    ToMark,
+    /// To the end of the file.
+    Whole,
+    /// To the first end byte, for a reader that keeps up with a live writer.
+    Recent,
+}
+
+/// What a pass over a log found.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Replay {
+    /// The end of the last intact write, and the CRC up to there.
+    end: u32,
+    crc: u32,
+    /// The most that the root or a seal says was durable.
+    vouched: u32,
+    /// Whether anything was written after `end`.
+    pub(crate) has_torn_tail: bool,
+}
+
+impl LogFile {
+    /// Reads on from `from`, which is the start or the end of an intact write.
+    fn scan(&self, from: Replay, mark: LogMark, search: Search) -> Result<Replay> {
+        let marker = Marker::new(mark.id.get());
+        let finder = Finder::new(marker.as_bytes());
+        let limit = match search {
+            Search::ToMark => mark.len.get(),
+            Search::Whole | Search::Recent => u32::MAX,
+        };
+        let limit = self.file.size()?.min(limit.into()).min((1 << OFFSET_BITS) - 1) as u32;
+        let vouched = from.vouched.max(mark.len.get()).max(HEADER_BYTES);
+        let mut found = Replay { vouched, has_torn_tail: false, ..from };
+        let (mut summed, mut crc) = (from.end, from.crc);
+        let mut buffer = vec![0; READ_BYTES.min(limit.saturating_sub(from.end) as usize)];
+        let (mut start, mut ends_cleanly) = (from.end, true);
+        while start < limit {
+            let wanted = buffer.len().min((limit - start) as usize);
+            let len = self.file.read_up_to(&mut buffer[..wanted], start.into())?;
+            let piece = &buffer[..len];
+            let mut sum_to = |end: u32| {
+                crc = continue_crc(crc, &piece[(summed - start) as usize..(end - start) as usize]);
+                summed = end;
+                crc
+            };
+            for at in finder.find_iter(piece) {
+                let Ok((seal, _)) = Seal::ref_from_prefix(&piece[at..]) else { break };
+                found.judge(seal, start + at as u32, sum_to(start + at as u32), mark);
+            }
+            if let Some(in_piece) = found.end.checked_sub(start) {
+                ends_cleanly = piece.get(in_piece as usize).is_none_or(|&byte| byte == END_BYTE);
+            }
+            if len < READ_BYTES || search == Search::Recent && ends_cleanly && found.is_whole() {
+                break;
+            }
+            // A seal that the piece cuts off starts the next one.
+            let next = start + (len - SEAL_BYTES + 1) as u32;
+            sum_to(next);
+            start = next;
+        }
+        found.has_torn_tail |= !ends_cleanly;
+        Ok(found)
+    }
+
+    /// Scans, and fails if less is intact than was vouched for.
+    fn replay(&self, mut from: Replay, mark: LogMark, search: Search) -> Result<Replay> {
+        loop {
+            let found = self.scan(from, mark, search)?;
+            if found.is_whole() {
+                return Ok(found);
+            }
+            // A live writer may have filled the gap since it was read.
+            if found.end == from.end && !from.is_whole() {
+                let problem = match found.end {
+                    0 => "it is not the log that the index expects",
+                    _ => "commits that were once durable are unreadable or missing",
+                };
+                let place = Place::Log { offset: found.end };
+                return Err(Error::damaged(self.file.path(), place, problem));
+            }
+            from = found;
+        }
+    }
+
+    /// Checks the stored bytes against `mark`.
+    pub(crate) fn check(&self, mark: LogMark) -> Result<()> {
+        self.replay(Replay::default(), mark, Search::ToMark).map(drop)
+    }
+}
+
+impl Replay {
+    fn is_whole(self) -> bool {
+        self.end >= self.vouched
+    }
+
+    /// Takes in a seal that lies at `offset`, after bytes whose CRC is `crc`.
+    fn judge(&mut self, seal: &Seal, offset: u32, crc: u32, mark: LogMark) {
+        let end = offset + SEAL_BYTES as u32;
+        let crc_at_end = || continue_crc(crc, seal.as_bytes());
+        let counts = match end.cmp(&mark.len.get()) {
+            // These may carry an earlier salt, and the mark's CRC covers them.
+            std::cmp::Ordering::Less => true,
+            std::cmp::Ordering::Equal => mark.crc == crc_at_end(),
+            std::cmp::Ordering::Greater if seal.is_genuine(mark.salt.get(), offset) => {
+                self.vouched = self.vouched.max(seal.synced.get());
+                self.has_torn_tail = true;
+                self.end >= mark.len.get()
+            }
+            std::cmp::Ordering::Greater => false,
+        };
+        if counts && seal.crc == crc {
+            (self.end, self.crc) = (end, crc_at_end());
+            self.has_torn_tail = false;
+        }
+    }
+}
+
+impl Log {
+    /// Takes in the intact writes past the present end. `mark` is the newest root's.
+    pub(crate) fn catch_up(&mut self, mark: LogMark, search: Search) -> Result<Replay> {
+        let (start, crc) = (self.mark.len.get(), self.mark.crc.get());
+        let found =
+            self.file.replay(Replay { end: start, crc, ..Replay::default() }, mark, search)?;
+        if self.file.map.is_some() {
+            self.tail.restart(found.end, 0);
+        } else {
+            self.copy_to_memory(found)?;
+        }
+        self.mark = LogMark { len: found.end.into(), crc: found.crc.into(), ..mark };
+        self.synced = found.vouched;
+        Ok(found)
+    }
+
+    fn copy_to_memory(&mut self, found: Replay) -> Result<()> {
+        let range = self.mark.len.get()..found.end;
+        if self.tail.room() < range.len() {
+            self.tail.grow(range.len());
+        }
+        let mut crc = self.mark.crc.get();
+        self.file.file.read_pieces(range.start.into()..range.end.into(), |_, piece| {
+            crc = continue_crc(crc, piece);
+            self.tail.append(piece);
+            Ok(())
+        })?;
+        if crc != found.crc {
+            let place = Place::Log { offset: range.start };
+            return Err(Error::damaged(self.file.file.path(), place, "it changed as it was read"));
+        }
+        Ok(())
+    }
+
+    /// Makes a recovered log durable, and ready for writes once a root has its new mark.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        let unsynced = u64::from(self.synced)..self.mark.len.get().into();
+        if !unsynced.is_empty() {
+            // After a failed sync, the cache holds as clean what the disk lacks. Only writing
+            // the bytes again makes a sync store them.
+            let file = &self.file.file;
+            file.read_pieces(unsynced, |offset, piece| file.write(piece, offset))?;
+            file.sync()?;
+            self.file.check(self.mark)?;
+        }
+        self.synced = self.mark.len.get();
+        self.mark.salt = (random_bits(self.file.file.path())? as u64).into();
+        Ok(())
+    }
+}
