@@ -9,6 +9,8 @@ mod home;
 mod mapping;
 pub(crate) mod memory;
 mod platform;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 use std::fmt::Debug;
 use std::io;
