@@ -1,0 +1,241 @@
+//! Comparing every way of reading with the model.
+
+use std::ops::Bound;
+
+use hashindex::kind::{Fingerprints, Kind, Map, Multi, MultiValued, Ordered, SingleValued};
+use hashindex::{HashIndex, Iter, Snapshot, Table, Transaction, Values};
+
+use crate::model::{Contents, Model};
+use crate::step::{Which, key_bytes};
+
+pub struct Tables {
+    pub default: Table,
+    pub named: Table,
+    pub ordered: Table<Ordered>,
+    pub multi: Table<Multi>,
+    pub fingerprints: Table<Fingerprints>,
+}
+
+/// Evaluates `$work` with `$table` bound to the table that `$which` names.
+#[macro_export]
+macro_rules! with_table {
+    ($tables:expr, $which:expr, |$table:ident| $work:expr) => {
+        $crate::with_table!($tables, $which, |$table| $work, $work)
+    };
+    ($tables:expr, $which:expr, |$table:ident| $on_map:expr, $on_sets:expr) => {
+        match $which {
+            Which::Default => {
+                let $table = &$tables.default;
+                $on_map
+            }
+            Which::Named => {
+                let $table = &$tables.named;
+                $on_map
+            }
+            Which::Ordered => {
+                let $table = &$tables.ordered;
+                $on_map
+            }
+            Which::Multi => {
+                let $table = &$tables.multi;
+                $on_sets
+            }
+            Which::Fingerprints => {
+                let $table = &$tables.fingerprints;
+                $on_sets
+            }
+        }
+    };
+}
+
+impl Tables {
+    pub fn open(index: &HashIndex) -> Self {
+        Self {
+            default: index.default_table().clone(),
+            named: index.open_or_create_table(&Which::Named.name()).unwrap(),
+            ordered: index.open_or_create_table(&Which::Ordered.name()).unwrap(),
+            multi: index.open_or_create_table(&Which::Multi.name()).unwrap(),
+            fingerprints: index.open_or_create_table(&Which::Fingerprints.name()).unwrap(),
+        }
+    }
+
+    pub fn snapshots(&self) -> Snapshots {
+        let default = self.default.snapshot();
+        Snapshots {
+            named: default.table(&self.named).unwrap(),
+            ordered: default.table(&self.ordered).unwrap(),
+            multi: default.table(&self.multi).unwrap(),
+            fingerprints: default.table(&self.fingerprints).unwrap(),
+            default,
+        }
+    }
+
+    /// Looks up a sample of keys through the handles.
+    pub fn compare(&self, model: &Model) {
+        for (which, key) in
+            Which::ALL.into_iter().flat_map(|which| sample().map(move |key| (which, key)))
+        {
+            let expected = values_in(model.table(which), &key);
+            with_table!(
+                self,
+                which,
+                |table| assert!(
+                    table.get(&key).unwrap().map(Vec::from).as_ref() == expected.first()
+                ),
+                assert_eq!(
+                    table.contains_pair(&key, key_bytes(1)).unwrap(),
+                    expected.contains(&key_bytes(1))
+                )
+            );
+        }
+    }
+
+    pub fn compare_in(&self, transaction: &mut Transaction<'_>, model: &Model) {
+        for (which, key) in
+            Which::ALL.into_iter().flat_map(|which| sample().map(move |key| (which, key)))
+        {
+            let mut found = Vec::new();
+            with_table!(
+                self,
+                which,
+                |table| found
+                    .extend(transaction.table(table).unwrap().get(&key).unwrap().map(Vec::from)),
+                transaction
+                    .table(table)
+                    .unwrap()
+                    .for_each_value(&key, |value| found.push(value.to_vec()))
+                    .unwrap()
+            );
+            assert!(found == values_in(model.table(which), &key), "{which:?}");
+        }
+    }
+}
+
+pub struct Snapshots {
+    default: Snapshot<Map>,
+    named: Snapshot<Map>,
+    ordered: Snapshot<Ordered>,
+    multi: Snapshot<Multi>,
+    fingerprints: Snapshot<Fingerprints>,
+}
+
+impl Snapshots {
+    pub fn compare_lens(&self, model: &Model) {
+        for which in Which::ALL {
+            let expected: usize = model.table(which).values().map(|values| values.len()).sum();
+            assert_eq!(
+                with_table!(self, which, |table| table.len().unwrap()),
+                expected as u64,
+                "{which:?}"
+            );
+            assert_eq!(
+                with_table!(self, which, |table| table.is_empty().unwrap()),
+                expected == 0,
+                "{which:?}"
+            );
+        }
+    }
+
+    pub fn compare(&self, model: &Model) {
+        self.compare_lens(model);
+        for which in Which::ALL {
+            let contents = model.table(which);
+            with_table!(self, which, |table| compare_scans(table, contents, which));
+            with_table!(
+                self,
+                which,
+                |table| compare_values(table, contents),
+                compare_sets(table, contents)
+            );
+        }
+        for key in sample() {
+            let expected = values_in(model.table(Which::Multi), &key);
+            assert_eq!(self.multi.count(&key).unwrap(), expected.len() as u64);
+            assert!(collect_values(self.multi.get_all(&key)) == expected);
+            assert!(
+                collect_values(self.fingerprints.candidates(&key))
+                    == values_in(model.table(Which::Fingerprints), &key)
+            );
+        }
+        self.compare_ranges(model.table(Which::Ordered));
+    }
+
+    fn compare_ranges(&self, contents: &Contents) {
+        let all = sorted_pairs(contents);
+        assert!(collect(self.ordered.iter()) == all);
+        for (low, high) in [(3, 250), (420, 460), (701, 700), (300, 703)]
+            .map(|(a, b)| (key_bytes(a), key_bytes(b)))
+        {
+            let bounds = (Bound::Excluded(low.clone()), Bound::Included(high.clone()));
+            let expected: Vec<_> =
+                all.iter().filter(|(key, _)| low < *key && *key <= high).cloned().collect();
+            assert!(collect(self.ordered.range(bounds)) == expected);
+        }
+    }
+}
+
+type Pair = (Vec<u8>, Vec<u8>);
+
+fn sample() -> impl Iterator<Item = Vec<u8>> {
+    (0..8).chain((8..3100).step_by(99)).map(key_bytes)
+}
+
+fn values_in(contents: &Contents, key: &[u8]) -> Vec<Vec<u8>> {
+    contents.get(key).into_iter().flatten().cloned().collect()
+}
+
+fn sorted_pairs(contents: &Contents) -> Vec<Pair> {
+    let pairs = contents
+        .iter()
+        .flat_map(|(key, values)| values.iter().map(|value| (key.clone(), value.clone())));
+    let mut pairs: Vec<_> = pairs.collect();
+    pairs.sort();
+    pairs
+}
+
+fn collect(entries: Iter) -> Vec<Pair> {
+    entries.map(|entry| entry.map(|(key, value)| (key.into(), value.into())).unwrap()).collect()
+}
+
+fn collect_values(values: Values) -> Vec<Vec<u8>> {
+    values.map(|value| value.unwrap().into()).collect()
+}
+
+fn compare_scans<K: Kind>(table: &Snapshot<K>, contents: &Contents, which: Which) {
+    let mut found = collect(table.iter());
+    let mut in_parts = Vec::new();
+    for part in table.split(3) {
+        part.visit(|key, value| in_parts.push((key.to_vec(), value.to_vec()))).unwrap();
+    }
+    assert!(found == in_parts, "{which:?}");
+    let mut expected = sorted_pairs(contents);
+    if which == Which::Fingerprints {
+        found.iter_mut().chain(&mut expected).for_each(|(key, _)| key.clear());
+        expected.sort();
+    }
+    found.sort();
+    assert!(found == expected, "{which:?}: {} entries, not {}", found.len(), expected.len());
+}
+
+fn compare_values<K: SingleValued>(table: &Snapshot<K>, contents: &Contents) {
+    let keys: Vec<_> = contents.keys().cloned().chain(sample()).collect();
+    for (key, batched) in keys.iter().zip(table.get_many(&keys).unwrap()) {
+        let expected = contents.get(key).and_then(|values| values.first()).map(Vec::as_slice);
+        assert!(batched.as_deref() == expected && table.get(key).unwrap().as_deref() == expected);
+        assert_eq!(table.contains_key(key).unwrap(), expected.is_some());
+    }
+}
+
+fn compare_sets<K: MultiValued>(table: &Snapshot<K>, contents: &Contents) {
+    for (key, values) in contents {
+        let mut found = Vec::new();
+        table.for_each_value(key, |value| found.push(value.to_vec())).unwrap();
+        assert!(found.iter().eq(values));
+    }
+    for (key, value) in
+        (0..5).map(key_bytes).flat_map(|key| sample().map(move |value| (key.clone(), value)))
+    {
+        let expected = contents.get(&key).is_some_and(|values| values.contains(&value));
+        assert_eq!(table.contains_pair(&key, &value).unwrap(), expected);
+    }
+}

@@ -1,0 +1,234 @@
+//! Taking the index and the model through a history.
+
+use hashindex::kind::Kind;
+use hashindex::storage::sim::SimDisk;
+use hashindex::{
+    Batch, BulkLoader, BulkOptions, Duplicates, Error, HashIndex, Options, Result, RetainCursor,
+    Table,
+};
+
+use crate::compare::{Snapshots, Tables};
+use crate::model::Model;
+use crate::step::{Ending, Pairs, Step, Which, Write, key_bytes};
+use crate::with_table;
+
+const PATH: &str = "/model.idx";
+
+/// Makes a write through `$writer`, an expression for something with a table's calls.
+macro_rules! write_through {
+    ($tables:expr, $write:expr, |$table:ident| $writer:expr, $check:expr) => {
+        match *$write {
+            Write::Insert(which, ref pairs) => {
+                for (key, value) in pairs.iter(which) {
+                    $check(with_table!($tables, which, |$table| $writer.insert(&key, &value)));
+                }
+            }
+            Write::Remove(which, ref pairs) => {
+                for (key, value) in pairs.iter(which) {
+                    $check(with_table!(
+                        $tables,
+                        which,
+                        |$table| $writer.remove(&key),
+                        $writer.remove_pair(&key, &value)
+                    ));
+                }
+            }
+            Write::RemoveSet(key) => {
+                let $table = &$tables.multi;
+                $check($writer.remove_all(key_bytes(key)));
+            }
+        }
+    };
+}
+
+struct Run {
+    disk: SimDisk,
+    options: Options,
+    index: HashIndex,
+    tables: Tables,
+    /// A read-only handle beside the writer.
+    reader: Option<HashIndex>,
+    model: Model,
+    old_snapshots: Vec<(Snapshots, Model)>,
+}
+
+pub fn history(options: Options, steps: &[Step]) {
+    let disk = SimDisk::new(0);
+    let options = options.storage(disk.clone());
+    let index = options.open_or_create(PATH).unwrap();
+    let tables = Tables::open(&index);
+    let mut run = Run {
+        disk,
+        options,
+        index,
+        tables,
+        reader: None,
+        model: Model::new(),
+        old_snapshots: Vec::new(),
+    };
+    for step in steps {
+        run.step(step);
+        run.tables.compare(&run.model);
+        run.tables.snapshots().compare_lens(&run.model);
+    }
+    run.step(&Step::Reopen(Ending::Close));
+    run.old_snapshots.iter().for_each(|(snapshots, model)| snapshots.compare(model));
+}
+
+impl Run {
+    fn step(&mut self, step: &Step) {
+        match *step {
+            Step::Commit(ref writes, durability) => {
+                let mut batch = Batch::new();
+                for write in writes {
+                    write_through!(
+                        self.tables,
+                        write,
+                        |table| batch.table(table),
+                        std::convert::identity
+                    );
+                    self.model.apply(write);
+                }
+                self.index.commit_with(&batch, durability).unwrap();
+            }
+            Step::OneByOne(ref write) => {
+                write_through!(self.tables, write, |table| table, Result::unwrap);
+                self.model.apply(write);
+            }
+            Step::Transaction { ref writes, commits } => self.transaction(writes, commits),
+            Step::Merge(which, ref pairs, duplicates) => self.merge(which, pairs, duplicates),
+            Step::Reload(which, ref pairs) => self.reload(which, pairs),
+            Step::Clear(which) => {
+                with_table!(self.tables, which, |table| table.clear().unwrap());
+                self.model.table_mut(which).clear();
+            }
+            Step::Retain(which, divisor) => self.retain(which, divisor),
+            Step::Checkpoint => self.index.checkpoint().unwrap(),
+            Step::CheckpointStep => _ = self.index.checkpoint_step().unwrap(),
+            Step::Compact => self.index.compact().unwrap(),
+            Step::TakeSnapshot => self.keep(self.tables.snapshots()),
+            Step::Refresh => {
+                self.index.sync().unwrap();
+                let reader =
+                    self.reader.get_or_insert_with(|| self.options.open_read_only(PATH).unwrap());
+                reader.refresh().unwrap();
+                let snapshots = Tables::open(reader).snapshots();
+                self.keep(snapshots);
+            }
+            Step::Reopen(ending) => self.reopen(ending),
+        }
+    }
+
+    /// Checks a snapshot only after more has happened.
+    fn keep(&mut self, snapshots: Snapshots) {
+        self.old_snapshots.push((snapshots, self.model.clone()));
+        if self.old_snapshots.len() > 2 {
+            let (snapshots, model) = self.old_snapshots.remove(0);
+            snapshots.compare(&model);
+        }
+    }
+
+    fn transaction(&mut self, writes: &[Write], commits: bool) {
+        let (mut transaction, mut model) = (self.index.transaction().unwrap(), self.model.clone());
+        for write in writes {
+            write_through!(
+                self.tables,
+                write,
+                |table| transaction.table(table).unwrap(),
+                Result::unwrap
+            );
+            model.apply(write);
+            self.tables.compare_in(&mut transaction, &model);
+        }
+        if commits {
+            transaction.commit().unwrap();
+            self.model = model;
+        }
+    }
+
+    fn merge(&mut self, which: Which, pairs: &Pairs, duplicates: Duplicates) {
+        let again = Pairs { count: pairs.count / 8, salt: pairs.salt + 1, ..pairs.clone() };
+        let entries = || pairs.iter(which).chain(again.iter(which));
+        let options = BulkOptions::new().duplicates(duplicates);
+        let result =
+            with_table!(self.tables, which, |table| load(options.merge_into(table), entries())
+                .map(drop));
+        let mut model = self.model.clone();
+        for (key, value) in entries() {
+            match duplicates {
+                _ if which.holds_sets() || !model.table(which).contains_key(&key) => {
+                    model.insert(which, key, value)
+                }
+                Duplicates::Fail => {
+                    return assert!(matches!(result, Err(Error::DuplicateKey { .. })));
+                }
+                Duplicates::KeepFirst => {}
+                Duplicates::KeepLast => model.insert(which, key, value),
+            }
+        }
+        result.unwrap();
+        self.model = model;
+    }
+
+    fn reload(&mut self, which: Which, pairs: &Pairs) {
+        fn load_like<K: Kind>(table: &Table<K>, which: Which, pairs: &Pairs) {
+            load(BulkOptions::new().add_table::<K>(&table.index(), "new"), pairs.iter(which))
+                .unwrap();
+        }
+        with_table!(self.tables, which, |table| load_like(table, which, pairs));
+        self.index.drop_table(&which.name()).unwrap();
+        self.index.rename_table("new", &which.name()).unwrap();
+        self.tables = Tables::open(&self.index);
+        self.model.table_mut(which).clear();
+        self.model.apply(&Write::Insert(which, pairs.clone()));
+    }
+
+    fn retain(&mut self, which: Which, divisor: u8) {
+        let last_byte = |bytes: &[u8]| bytes.last().copied().unwrap_or(0);
+        // A fingerprint table shows the predicate no key.
+        let key_byte = |key: &[u8]| if which == Which::Fingerprints { 0 } else { last_byte(key) };
+        let keep =
+            |key: &[u8], value: &[u8]| key_byte(key).wrapping_add(last_byte(value)) % divisor != 0;
+        let mut cursor = RetainCursor::new();
+        while !cursor.is_done() {
+            with_table!(self.tables, which, |table| table
+                .retain_step(&mut cursor, 300, keep)
+                .unwrap());
+            cursor = RetainCursor::from_bytes(&cursor.to_bytes()).unwrap();
+        }
+        self.model.table_mut(which).retain(|key, values| {
+            values.retain(|value| keep(key, value));
+            !values.is_empty()
+        });
+    }
+
+    fn reopen(&mut self, ending: Ending) {
+        self.tables.snapshots().compare(&self.model);
+        self.index.verify().unwrap();
+        match ending {
+            Ending::Close | Ending::KeepLog => self.index.clone().close().unwrap(),
+            Ending::Kill => {
+                self.index.sync().unwrap();
+                (self.disk, self.reader) = (self.disk.after_kill(0), None);
+                self.options = self.options.clone().storage(self.disk.clone());
+            }
+        }
+        // Takes effect at the end of the opening that starts here.
+        self.index =
+            self.options.clone().keep_log(matches!(ending, Ending::KeepLog)).open(PATH).unwrap();
+        self.tables = Tables::open(&self.index);
+        self.tables.snapshots().compare(&self.model);
+        self.index.verify().unwrap();
+    }
+}
+
+fn load<K: Kind>(
+    loader: Result<BulkLoader<Table<K>>>,
+    entries: impl Iterator<Item = (Vec<u8>, Vec<u8>)>,
+) -> Result<Table<K>> {
+    let mut loader = loader?;
+    for (key, value) in entries {
+        loader.add(key, value)?;
+    }
+    loader.finish()
+}
