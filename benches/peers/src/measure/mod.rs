@@ -106,7 +106,6 @@ impl Case {
     /// Whether the store can do this work on equal terms.
     pub fn suits(self, store: StoreId) -> bool {
         match store {
-            StoreId::Hashindex | StoreId::Btree => false,
             _ if self.workload.shape.is_multimap() => {
                 matches!(store, StoreId::Hashindex | StoreId::Lmdb | StoreId::Redb)
             }

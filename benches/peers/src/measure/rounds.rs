@@ -12,7 +12,7 @@ use super::multimap::{MultimapContender, Pairs};
 use super::{Case, Contender, Limits, Turn, Workload};
 use crate::data::Dataset;
 use crate::report::{self, Results, Samples};
-use crate::stores::{StoreId, candystore, fjall, lmdb, redb, rocksdb, tkrzw};
+use crate::stores::{StoreId, candystore, fjall, hashindex, lmdb, redb, rocksdb, tkrzw};
 
 /// A peer this many times behind the best one after a measured round sits out the rest.
 const HOPELESS: f64 = 2.0;
@@ -41,7 +41,8 @@ impl Data {
     fn contender<'a>(&'a self, store: StoreId, scratch: &'a Path) -> Box<dyn Contender + 'a> {
         match self {
             Self::Map(data) => match store {
-                StoreId::Hashindex | StoreId::Btree => unreachable!("{store:?} suits no case"),
+                StoreId::Hashindex => MapContender::<hashindex::Hash>::boxed(data, scratch),
+                StoreId::Btree => MapContender::<hashindex::Btree>::boxed(data, scratch),
                 StoreId::Lmdb => MapContender::<lmdb::Lmdb>::boxed(data, scratch),
                 StoreId::Redb => MapContender::<redb::Redb>::boxed(data, scratch),
                 StoreId::Fjall => MapContender::<fjall::Fjall>::boxed(data, scratch),
@@ -51,6 +52,7 @@ impl Data {
                 StoreId::Bare => Box::new(Bare { data, scratch }),
             },
             Self::Multimap(pairs) => match store {
+                StoreId::Hashindex => MultimapContender::<hashindex::Multi>::boxed(pairs, scratch),
                 StoreId::Lmdb => MultimapContender::<lmdb::Lmdb>::boxed(pairs, scratch),
                 StoreId::Redb => MultimapContender::<redb::Redb>::boxed(pairs, scratch),
                 _ => unreachable!("{store:?} has no multimap"),

@@ -2,6 +2,7 @@
 
 pub mod candystore;
 pub mod fjall;
+pub mod hashindex;
 pub mod lmdb;
 pub mod redb;
 pub mod rocksdb;
