@@ -1,9 +1,11 @@
 //! Embeddable, crash-safe on-disk hash indexes.
 
+mod backup;
 mod batch;
 mod composite_key;
 mod handle;
 mod index;
+mod inspect;
 mod iter;
 pub mod kind;
 mod loader;
@@ -44,8 +46,10 @@ pub use bulk::{Duplicates, Progress};
 pub use composite_key::CompositeKey;
 pub use damage::{Affected, Damage, Place};
 pub use engine::{Checkpoints, Durability, ReadMode, Recovery};
+pub use engine::{PageInfo, PageRole, Salvage};
 pub use error::{Error, Result};
 pub use index::HashIndex;
+pub use inspect::{BucketInfo, Distribution};
 pub use iter::{Iter, Values};
 pub use loader::{BulkLoader, BulkOptions, Producer};
 pub use options::Options;

@@ -76,7 +76,7 @@ impl StoredTable {
         }
     }
 
-    pub(super) fn decode(id: TableId, bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn decode(id: TableId, bytes: &[u8]) -> Option<Self> {
         let (descriptor, rest) = Descriptor::ref_from_prefix(bytes).ok()?;
         let (name, directory) = rest.split_at_checked(descriptor.name_len.into())?;
         let name = str::from_utf8(name).ok()?;

@@ -62,18 +62,20 @@ impl Loading {
             .map(drop)
     }
 
-    /// Has the root that is about to be published carry the load's position.
-    fn stamp(self, store: &mut Store, config: &Config) -> Result<()> {
-        config.sync_host_log(self.host_position)?;
-        store.root.set_host_position(self.host_position.or(store.root.host_position()));
-        Ok(())
-    }
-
     fn show_position(self, state: &mut State) {
         if self.host_position.is_some() {
             (state.host_position, state.durable_host_position) =
                 (self.host_position, self.host_position);
         }
+    }
+}
+
+impl Store {
+    /// Has the root that is about to be published carry the host's position, if there is one.
+    fn stamp(&mut self, host_position: Option<u64>, config: &Config) -> Result<()> {
+        config.sync_host_log(host_position)?;
+        self.root.set_host_position(host_position.or(self.root.host_position()));
+        Ok(())
     }
 }
 
@@ -128,7 +130,37 @@ impl NewFile {
         let hasher = self.hasher().clone();
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;
-        loading.stamp(&mut self.store, &self.config)
+        self.store.stamp(loading.host_position, &self.config)
+    }
+
+    /// Requires that nothing is written yet.
+    pub(super) fn take_permissions_of(&self, original: &Path) -> Result<()> {
+        let copied = self.config.storage.copy_permissions(original, &self.staging.path);
+        copied.map_err(|cause| Error::io("copy the permissions of", original, cause))
+    }
+
+    /// Fills an empty table, readied for `page_count` pages. Returns its length.
+    pub(super) fn fill(
+        &mut self,
+        id: TableId,
+        page_count: u64,
+        changes: &mut impl Changes,
+    ) -> Result<u64> {
+        let hasher = self.hasher().clone();
+        let plan =
+            Plan { pause_at_pages: u64::MAX, ..self.store.slice_plan(&hasher, &self.config) };
+        let Store { catalogue, pager, .. } = &mut self.store;
+        let table = catalogue.get_mut(id).ok_or(Error::TableGone)?;
+        table.reserve(pager, plan, page_count)?;
+        table.merge(pager, plan, changes, u64::MAX)?;
+        table.rebalance(pager, plan)?;
+        Ok(table.len())
+    }
+
+    /// Syncs the file and names it.
+    pub(super) fn finish_closed(mut self, host_position: Option<u64>) -> Result<()> {
+        self.store.change(|store| store.stamp(host_position, &self.config))?;
+        self.staging.finish().map(drop)
     }
 
     /// Syncs the file, names it, and opens it.
@@ -174,7 +206,9 @@ impl Engine {
             let turn = self.take_turn()?;
             self.vouch_for_log(&turn)?;
             let name_table = |store: &mut Store| {
-                store.name_table(id, name).and_then(|()| loading.stamp(store, &self.config))
+                store
+                    .name_table(id, name)
+                    .and_then(|()| store.stamp(loading.host_position, &self.config))
             };
             self.change_store_then(name_table, |state, ()| loading.show_position(state))
         };
@@ -202,7 +236,7 @@ impl Engine {
                     loading.plan(store, &self.hasher, &self.config),
                     stream,
                 )?;
-                loading.stamp(store, &self.config)
+                store.stamp(loading.host_position, &self.config)
             },
             |state, ()| loading.show_position(state),
         )

@@ -39,7 +39,7 @@ pub(crate) struct Root {
     /// Counts from 1.
     pub(super) sequence: U64,
     pub(crate) hash_secret: U128,
-    hash_mask: U64,
+    pub(super) hash_mask: U64,
     pub(super) page_count: U32,
     pub(super) last_table_serial: U32,
     pub(super) catalogue: Tree,

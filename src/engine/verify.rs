@@ -264,7 +264,7 @@ impl<'a> Audit<'a> {
     }
 }
 
-fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
+pub(super) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
     let value = entry.pair.value();
     if !holds_sets {
         return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();

@@ -85,7 +85,7 @@ impl Home {
     }
 
     /// Locks the file at `path`, and names it in errors as the index that it is or will become.
-    fn lock_at(&self, path: &Path, mode: OpenMode) -> Result<WriteLock> {
+    pub(crate) fn lock_at(&self, path: &Path, mode: OpenMode) -> Result<WriteLock> {
         for _ in 0..LOCK_ATTEMPTS {
             let file = File { path: self.path.clone(), ..self.open(path, mode)? };
             if !file.try_lock()? {
@@ -144,7 +144,7 @@ impl Home {
 #[derive(Debug)]
 pub(crate) struct Staging {
     home: Home,
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     if_exists: IfExists,
     /// Taken when the file is named.
     lock: Option<WriteLock>,

@@ -9,6 +9,7 @@
 
 mod branch;
 mod builder;
+mod cursor;
 mod level;
 mod lookup;
 mod merge;
@@ -20,6 +21,7 @@ mod walk;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub(crate) use builder::{Builder, Fill, Tally};
+pub(crate) use cursor::{Cursor, Gap};
 pub(crate) use lookup::{Leaf, Ranks, Stored};
 pub(crate) use merge::{Edits, Merge, NoEdits, Rewrite};
 pub(crate) use page::{Entry, Page};

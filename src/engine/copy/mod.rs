@@ -1,0 +1,120 @@
+//! Copying an index into a new file: backup, and salvage.
+//!
+//! The copy has the same hash secret, so each table streams into the merge in the order that it
+//! is read. Every block is checked as it is read, and no damage gets a fresh checksum.
+
+mod losses;
+mod salvage;
+mod source;
+mod stored;
+
+use std::path::Path;
+
+use losses::Losses;
+pub use salvage::Salvage;
+pub(crate) use salvage::salvage;
+use source::Source;
+use stored::StoredChanges;
+
+use super::{Config, Engine, NewFile, Version, View};
+use crate::error::{Error, Result};
+use crate::limits::PAGE_BYTES;
+use crate::order::Position;
+use crate::record::Op;
+use crate::storage::{Home, IfExists};
+use crate::table_id::TableId;
+use crate::wal::Lsn;
+
+impl Engine {
+    pub(crate) fn backup(&self, path: &Path, if_exists: IfExists) -> Result<()> {
+        let state = self.lock();
+        let (version, until) = (state.version.clone(), state.visible);
+        let generations = [&state.frozen, &state.active].into_iter().flatten();
+        let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();
+        drop(state);
+        // A closed index would pass for one without tables.
+        version.view(TableId::DEFAULT, until)?;
+
+        let mut copy = version.begin_copy(&self.home, &self.config, path, if_exists)?;
+        logs.iter().try_for_each(|(file, mark)| file.check(*mark))?;
+        version.copy_tables(until, &mut copy, &mut Losses::Refused)?;
+        copy.finish_closed(version.host_position(until)?)
+    }
+}
+
+impl Version {
+    fn begin_copy(
+        &self,
+        home: &Home,
+        config: &Config,
+        path: &Path,
+        if_exists: IfExists,
+    ) -> Result<NewFile> {
+        let target = config.home(path)?;
+        if is_file_of(target.path(), home.path()) || is_file_of(home.path(), target.path()) {
+            let problem = format!("{} belongs to the index itself", target.path().display());
+            return Err(Error::InvalidInput { problem: problem + "; copy it to another path" });
+        }
+        let mut config = config.clone();
+        config.hash_secret = Some(self.base.root.hash_secret.get());
+        config.geometry.hash_mask = self.base.root.hash_mask.get();
+        let copy = NewFile::begin(target.path(), config, if_exists)?;
+        copy.take_permissions_of(home.path())?;
+        Ok(copy)
+    }
+
+    /// Returns the number of entries.
+    fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: &mut Losses) -> Result<u64> {
+        let mut entries = 0;
+        for table in self.base.catalogue.tables() {
+            // A load is still filling a table that has no name.
+            let Some(name) = &table.name else { continue };
+            let id = copy.add_table(name, table.id.kind(), Some(table.fingerprint_secret))?.id;
+            let view = self.view(table.id, until)?;
+            entries += view.with_overlay(&view.span, Position::START, |overlay| {
+                let page_count = fewest_pages(&view, overlay.most_changes() as u64);
+                let stored = StoredChanges::new(&view, losses)?;
+                copy.fill(id, page_count, &mut Source::new(stored, overlay))
+            })?;
+        }
+        Ok(entries)
+    }
+
+    /// The host's position as of `until`: the root's, unless a record past its mark has one.
+    fn host_position(&self, until: Lsn) -> Result<Option<u64>> {
+        let root = &self.base.root;
+        let Some((generation, mark)) = root.logs().last() else { return Ok(root.host_position()) };
+        let later = self.last_logged_position(Lsn::new(generation, mark.len.get()), until)?;
+        Ok(later.or(root.host_position()))
+    }
+
+    fn last_logged_position(&self, since: Lsn, until: Lsn) -> Result<Option<u64>> {
+        let mut position = None;
+        for buffer in self.buffers.iter().rev().flatten() {
+            buffer.log().for_each(buffer.offsets(&(since..until)), |_, record| {
+                if record.op == Op::HostPosition {
+                    position = record.pair.value().try_into().ok().map(u64::from_le_bytes);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(position)
+    }
+}
+
+/// The pages that a table keeps even if all its changes are removals. The guess errs low, as
+/// splitting the copy's buckets afterwards is cheap, and joining them is not.
+fn fewest_pages(view: &View<'_>, change_count: u64) -> u64 {
+    let (tally, len) = (view.table.tally, view.table.len());
+    // A stored count may be any number, but the file bounds the true one.
+    let pages = (tally.bytes.get() / PAGE_BYTES as u64).min(view.base.pages.end().0.into());
+    (u128::from(pages) * u128::from(len.saturating_sub(change_count)) / u128::from(len.max(1)))
+        as u64
+}
+
+/// Whether `path` is the index at `index`, or one of the files that it keeps beside itself.
+fn is_file_of(path: &Path, index: &Path) -> bool {
+    let has_suffix =
+        |suffix: &std::ffi::OsStr| suffix.as_encoded_bytes().starts_with(b"hashindex-");
+    path == index || path.with_extension("") == index && path.extension().is_some_and(has_suffix)
+}

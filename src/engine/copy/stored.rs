@@ -1,0 +1,145 @@
+//! What a table's pages hold, as the changes that would make it again.
+
+use super::Losses;
+use crate::catalogue::{Changes, Set, long_value_block};
+use crate::engine::View;
+use crate::engine::verify::makes_sense;
+use crate::error::Result;
+use crate::order::{Order, Span};
+use crate::pager::{BlockRef, Check, Pager};
+use crate::record::{Change, Op, Pair, Record, take_varint};
+use crate::tree::{Cursor, Gap};
+
+/// Holds one page of the table and one of a set. A long value stays where it is until written.
+pub(super) struct StoredChanges<'a> {
+    view: &'a View<'a>,
+    losses: &'a mut Losses,
+    /// The first rank of the next bucket.
+    next_bucket: Option<u64>,
+    entries: Cursor<'a>,
+    /// The members of the current key that are yet to come, in whichever of these it has.
+    large_set: Cursor<'a>,
+    small_set: (Vec<u8>, usize),
+    /// The current change, which is absent at the end.
+    op: Option<Op>,
+    rank: u64,
+    pair: Vec<u8>,
+    key_len: usize,
+}
+
+impl<'a> StoredChanges<'a> {
+    pub(super) fn new(view: &'a View<'a>, losses: &'a mut Losses) -> Result<Self> {
+        let mut changes = Self {
+            view,
+            losses,
+            next_bucket: Some(0),
+            entries: Cursor::new(&view.base.pages, view.order()),
+            large_set: Cursor::new(&view.base.pages, Order::Bytes),
+            small_set: (Vec::new(), 0),
+            op: None,
+            rank: 0,
+            pair: Vec::new(),
+            key_len: 0,
+        };
+        changes.advance()?;
+        Ok(changes)
+    }
+
+    /// Takes up the current key's next member, if it has one.
+    fn next_member(&mut self) -> Result<(), Box<Gap>> {
+        let (small_set, read_bytes) = &mut self.small_set;
+        let mut rest = &small_set[*read_bytes..];
+        let member = match take_varint(&mut rest) {
+            Some(len) => rest.split_off(..len as usize),
+            None => {
+                let of_key = |gap: Box<Gap>| Gap { ranks: self.rank..=self.rank, ..*gap };
+                self.large_set.next().map_err(of_key)?.map(|(_, member)| member.pair.key())
+            }
+        };
+        *read_bytes = small_set.len() - rest.len();
+        if let Some(member) = member {
+            self.pair.truncate(self.key_len);
+            self.pair.extend_from_slice(member);
+            self.op = Some(Op::AddMember);
+        }
+        Ok(())
+    }
+
+    /// Takes up the next entry, or opens the next bucket. Says whether there was either.
+    fn next_entry(&mut self) -> Result<bool, Box<Gap>> {
+        let (pages, holds_sets) = (&self.view.base.pages, self.view.table.id.holds_sets());
+        let Some((rank, entry)) = self.entries.next()? else { return self.open_next_bucket() };
+        if !makes_sense(entry, holds_sets) {
+            let block = self.entries.leaf_block();
+            return Err(Gap { block, ranks: rank..=rank, cause: pages.malformed(block) }.into());
+        }
+        (self.rank, self.key_len) = (rank, entry.pair.key_len);
+        entry.pair.bytes.clone_into(&mut self.pair);
+        let value = entry.pair.value();
+        match Set::new(value, entry.is_external) {
+            Set::Large(set) if holds_sets => self.large_set.enter(set.tree, Span::ALL),
+            Set::Small(_) if holds_sets => self.small_set = (value.to_vec(), 0),
+            _ if !entry.is_external => self.op = Some(Op::Insert),
+            _ => {
+                // Once its writing has begun, a value can no longer be left out.
+                if let Losses::Listed(_) = self.losses {
+                    let block = long_value_block(value);
+                    let gap = |cause| Gap { block, ranks: rank..=rank, cause };
+                    pages.read_pieces(block, &mut |_| Ok(())).map_err(gap)?;
+                }
+                self.op = Some(Op::InsertSpilled);
+            }
+        }
+        Ok(true)
+    }
+
+    fn open_next_bucket(&mut self) -> Result<bool, Box<Gap>> {
+        let (pages, directory) = (&self.view.base.pages, &self.view.table.directory);
+        let Some(rank) = self.next_bucket else { return Ok(false) };
+        let bucket = directory.count().bucket_of(rank);
+        let (first, last) = bucket.ranks();
+        self.next_bucket = last.checked_add(1);
+        let tree = directory.tree(pages, bucket).map_err(|cause| {
+            let block = directory.blocks().find(|&b| pages.read(b, Check::Always).is_err());
+            Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
+        })?;
+        self.entries.enter(tree, bucket.span());
+        Ok(true)
+    }
+
+    /// Moves toward the next change, and says whether there may be one.
+    fn step(&mut self) -> Result<bool, Box<Gap>> {
+        self.next_member()?;
+        Ok(self.op.is_some() || self.next_entry()?)
+    }
+}
+
+impl Changes for StoredChanges<'_> {
+    fn current(&self) -> Option<Change<'_>> {
+        let pair = Pair { bytes: &self.pair, key_len: self.key_len };
+        let record = Record { op: self.op?, table: self.view.table.id, pair };
+        Some(Change { rank: self.rank, record })
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.op = None;
+        while self.op.is_none() {
+            match self.step() {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(gap) => {
+                    self.losses.note(self.view.table.name.as_deref().unwrap_or_default(), *gap)?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_value(&self, pager: &mut Pager) -> Result<BlockRef> {
+        let value = &self.pair[self.key_len..];
+        match self.op {
+            Some(Op::InsertSpilled) => pager.copy(&self.view.base.pages, long_value_block(value)),
+            _ => pager.write(value),
+        }
+    }
+}

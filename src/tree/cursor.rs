@@ -1,0 +1,106 @@
+//! Reading a tree entry by entry, at the reader's pace, and past what is damaged.
+
+use std::ops::RangeInclusive;
+
+use super::{Entry, Page, Tree};
+use crate::error::{Error, Result};
+use crate::order::{Order, Position, Span};
+use crate::pager::{Block, BlockRef, Check, Pages};
+
+/// A block that cannot be read, and the ranks that it puts out of reach.
+pub(crate) struct Gap {
+    pub(crate) block: BlockRef,
+    pub(crate) ranks: RangeInclusive<u64>,
+    pub(crate) cause: Error,
+}
+
+/// Yields only entries whose page was checked just now, and is in order.
+pub(crate) struct Cursor<'a> {
+    pages: &'a Pages,
+    order: Order<'a>,
+    /// The next is last.
+    unread: Vec<Subtree>,
+    leaf: Block<'a>,
+    leaf_block: BlockRef,
+    /// Of the leaf's entries.
+    ranks: Vec<u64>,
+    next_index: usize,
+}
+
+/// A tree with its span, which outlives the branch that it came from.
+struct Subtree {
+    tree: Tree,
+    start: (u64, Vec<u8>),
+    end: Option<(u64, Vec<u8>)>,
+}
+
+impl Subtree {
+    fn new(tree: Tree, span: Span<'_>) -> Self {
+        let owned = |at: Position<'_>| (at.rank, at.key.to_vec());
+        Self { tree, start: owned(span.start), end: span.end.map(owned) }
+    }
+
+    fn span(&self) -> Span<'_> {
+        let end = self.end.as_ref().map(|(rank, key)| Position { rank: *rank, key });
+        Span { start: Position { rank: self.start.0, key: &self.start.1 }, end }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    /// A cursor at its end.
+    pub(crate) fn new(pages: &'a Pages, order: Order<'a>) -> Self {
+        let (unread, leaf_block, ranks) = Default::default();
+        Self { pages, order, unread, leaf: Block::Mapped(&[]), leaf_block, ranks, next_index: 0 }
+    }
+
+    /// Where the last entry came from.
+    pub(crate) fn leaf_block(&self) -> BlockRef {
+        self.leaf_block
+    }
+
+    /// Goes on with `tree`, which covers `span`. Requires that the cursor is at its end.
+    pub(crate) fn enter(&mut self, tree: Tree, span: Span<'_>) {
+        self.unread.extend((!tree.is_empty()).then(|| Subtree::new(tree, span)));
+    }
+
+    /// The next entry with its rank. After a gap, the next call goes on behind it.
+    pub(crate) fn next(&mut self) -> Result<Option<(u64, Entry<'_>)>, Box<Gap>> {
+        while self.next_index == self.ranks.len() {
+            let Some(subtree) = self.unread.pop() else { return Ok(None) };
+            let (tree, span) = (subtree.tree, subtree.span());
+            self.open(tree, span).map_err(|cause| Gap {
+                block: tree.root,
+                ranks: span.start.rank..=span.last_rank(),
+                cause,
+            })?;
+        }
+        let index = self.next_index;
+        self.next_index += 1;
+        let entry = Page::parse(&self.leaf).and_then(|page| page.entry(index));
+        Ok(Some((self.ranks[index], entry.expect("the leaf made sense when it was opened"))))
+    }
+
+    fn open(&mut self, tree: Tree, span: Span<'_>) -> Result<()> {
+        let block = self.pages.read(tree.root, Check::Always)?;
+        let malformed = || self.pages.malformed(tree.root);
+        let page = Page::parse(&block).ok_or_else(malformed)?;
+        if tree.height > 0 {
+            let child = |index| page.child(index, tree, span).map(|(t, s)| Subtree::new(t, s));
+            let children: Vec<_> =
+                (0..page.len()).map(child).collect::<Option<_>>().ok_or_else(malformed)?;
+            self.pages.will_read(children.iter().map(|child| child.tree.root));
+            self.unread.extend(children.into_iter().rev());
+            return Ok(());
+        }
+        let mut last = None;
+        let rank_if_in_order = |index| {
+            let at = self.order.position(page.entry(index)?.pair.key());
+            let is_within = span.start <= at && at.is_before(span.end);
+            (is_within && last.replace(at) < Some(at)).then_some(at.rank)
+        };
+        let ranks: Option<_> = (0..page.len()).map(rank_if_in_order).collect();
+        (self.ranks, self.next_index) = (ranks.ok_or_else(malformed)?, 0);
+        (self.leaf, self.leaf_block) = (block, tree.root);
+        Ok(())
+    }
+}
