@@ -3,7 +3,7 @@
 //! A root is published as: pages, sync, one copy, sync, the other copy, sync. A crash leaves the
 //! old root or the new one, each with all its pages. Only afterwards is anything reused.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use super::config::Config;
@@ -32,7 +32,7 @@ pub(super) struct Store {
     first_copy: PageNo,
     published: Arc<Base>,
     /// The earlier bases that may still have readers, oldest first.
-    earlier: VecDeque<(u64, Weak<Base>)>,
+    earlier: Vec<(u64, Weak<Base>)>,
 }
 
 impl Store {
@@ -49,7 +49,7 @@ impl Store {
             abandoned: base.catalogue.tables().filter(|t| t.name.is_none()).map(|t| t.id).collect(),
             first_copy,
             published: base,
-            earlier: VecDeque::new(),
+            earlier: Vec::new(),
         })
     }
 
@@ -122,13 +122,13 @@ impl Store {
         self.pager.space.published(self.root.sequence.get());
         let base = Base::new(self.root, self.pager.pages().clone(), self.catalogue.clone());
         let old = std::mem::replace(&mut self.published, Arc::new(base));
-        self.earlier.push_back((old.root.sequence.get(), Arc::downgrade(&old)));
+        self.earlier.push((old.root.sequence.get(), Arc::downgrade(&old)));
         Ok(())
     }
 
     /// Whether anyone, in any process, reads a root numbered below `sequence`.
     pub(super) fn is_read_below(&self, sequence: u64) -> Result<bool> {
-        is_read_below(&self.earlier, self.file(), sequence)
+        is_read(&self.earlier, self.file(), 0..sequence)
     }
 
     pub(super) fn reclaim(&mut self) -> Result<()> {
@@ -136,7 +136,9 @@ impl Store {
         // The last reads through a base come before any write to its pages.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         let file = self.published.pages.file();
-        self.pager.space.reclaim(|sequence| is_read_below(&self.earlier, file, sequence))
+        // Asked first, because a reader gives up the pin on any root only once it has its own.
+        let is_any_read = file.is_pinned(0..1)?;
+        self.pager.space.reclaim(|roots| Ok(is_any_read || is_read(&self.earlier, file, roots)?))
     }
 
     /// Cuts the file down to the published root's pages.
@@ -152,7 +154,7 @@ impl Store {
     pub(super) fn release(self) -> Result<()> {
         let Self { published, mut earlier, lock, .. } = self;
         let file = published.pages.file().clone();
-        earlier.push_back((published.root.sequence.get(), Arc::downgrade(&published)));
+        earlier.push((published.root.sequence.get(), Arc::downgrade(&published)));
         drop(published);
         let read: Vec<_> = earlier.iter().filter_map(|(_, base)| base.upgrade()).collect();
         let pin_all = || read.iter().try_for_each(|base| base.pin());
@@ -167,11 +169,6 @@ impl Store {
     }
 }
 
-fn is_read_below(
-    earlier: &VecDeque<(u64, Weak<Base>)>,
-    file: &File,
-    sequence: u64,
-) -> Result<bool> {
-    Ok(earlier.front().is_some_and(|(oldest, _)| *oldest < sequence)
-        || file.is_pinned_below(sequence)?)
+fn is_read(earlier: &[(u64, Weak<Base>)], file: &File, roots: Range<u64>) -> Result<bool> {
+    Ok(earlier.iter().any(|(sequence, _)| roots.contains(sequence)) || file.is_pinned(roots)?)
 }

@@ -57,6 +57,22 @@ impl Extents {
         other.runs().for_each(|run| self.insert(run));
     }
 
+    /// Takes out the pages that are in `other` too, and returns them.
+    pub(crate) fn extract(&mut self, other: &Self) -> Self {
+        let mut shared = Self::default();
+        for wanted in other.runs() {
+            while let Some(run) = { self.runs_from(wanted.start).next() }
+                && run.start < wanted.end
+            {
+                self.take_front(run.clone(), run.end.0 - run.start.0);
+                self.insert(run.start..wanted.start);
+                self.insert(wanted.end..run.end);
+                shared.insert(run.start.max(wanted.start)..run.end.min(wanted.end));
+            }
+        }
+        shared
+    }
+
     /// Requires that `run` is one of the runs, and at least `page_count` long.
     pub(crate) fn take_front(&mut self, run: Range<PageNo>, page_count: u32) {
         self.page_count -= page_count;

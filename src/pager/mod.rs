@@ -6,6 +6,7 @@
 
 mod block;
 mod extents;
+mod held;
 mod pages;
 mod space;
 mod writer;

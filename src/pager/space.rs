@@ -4,12 +4,12 @@
 //! that someone may read does) to *free*. The stored free map lists all three, since no reader
 //! outlives a crash.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::held::Held;
 use super::{Extents, FIRST_DATA_PAGE, PageNo};
 use crate::error::Result;
 
@@ -25,9 +25,10 @@ type StoredRun = [U32; 2];
 pub(crate) struct Space {
     end: PageNo,
     free: Extents,
-    /// Each with the number of the first root that does not reach it, oldest first.
-    held: VecDeque<(u64, Extents)>,
+    held: Held,
+    /// These two are since the last root.
     freed: Extents,
+    allocated: Vec<Range<PageNo>>,
     /// Just after the last block allocated.
     next: PageNo,
     /// Where the search for a hole of each size resumes.
@@ -41,8 +42,8 @@ impl Space {
         Self {
             end,
             free: Extents::default(),
-            // Readers of older roots may have outlived the last writer.
-            held: VecDeque::from([(sequence, unused)]),
+            held: Held::new(unused, sequence),
+            allocated: Vec::new(),
             freed: Extents::default(),
             next: end,
             cursors: [FIRST_DATA_PAGE; SIZE_CLASSES],
@@ -59,7 +60,7 @@ impl Space {
     }
 
     pub(crate) fn held_pages(&self) -> u32 {
-        self.held.iter().fold(0, |sum, (_, pages)| sum.saturating_add(pages.page_count()))
+        self.held.extents().fold(0, |sum, pages| sum.saturating_add(pages.page_count()))
     }
 
     pub(crate) fn has_freed(&self) -> bool {
@@ -67,13 +68,8 @@ impl Space {
     }
 
     /// Frees what no reader reaches, and starts the next search at the front of the file.
-    pub(crate) fn reclaim(&mut self, is_read_below: impl Fn(u64) -> Result<bool>) -> Result<()> {
-        while let Some((sequence, pages)) = self.held.front()
-            && !is_read_below(*sequence)?
-        {
-            self.free.insert_all(pages);
-            self.held.pop_front();
-        }
+    pub(crate) fn reclaim(&mut self, is_read: impl Fn(Range<u64>) -> Result<bool>) -> Result<()> {
+        self.held.release(&mut self.free, is_read)?;
         self.cursors = [FIRST_DATA_PAGE; SIZE_CLASSES];
         self.next = FIRST_DATA_PAGE;
         self.fill_every_hole = self.free.page_count() > self.end.0 / 8;
@@ -98,6 +94,10 @@ impl Space {
             }
         };
         self.next = first.plus(page_count);
+        match self.allocated.last_mut() {
+            Some(last) if last.end == first => last.end = self.next,
+            _ => self.allocated.push(first..self.next),
+        }
         Some(first)
     }
 
@@ -128,9 +128,9 @@ impl Space {
 
     /// Root `sequence` is durable, and reaches none of the pages freed since the one before it.
     pub(crate) fn published(&mut self, sequence: u64) {
-        if self.has_freed() {
-            self.held.push_back((sequence, std::mem::take(&mut self.freed)));
-        }
+        let mut allocated = Extents::default();
+        self.allocated.drain(..).for_each(|run| allocated.insert(run));
+        self.held.published(sequence, allocated, std::mem::take(&mut self.freed));
     }
 
     /// Gives up the free pages at the end of the file, and says whether there were any.
@@ -146,7 +146,7 @@ impl Space {
     fn unused(&self) -> Extents {
         let mut unused = self.free.clone();
         unused.insert_all(&self.freed);
-        self.held.iter().for_each(|(_, pages)| unused.insert_all(pages));
+        self.held.extents().for_each(|pages| unused.insert_all(pages));
         unused
     }
 

@@ -128,7 +128,7 @@ impl File {
         self.named("unpin", self.handle.unpin(sequence))
     }
 
-    pub(crate) fn is_pinned_below(&self, sequence: u64) -> Result<bool> {
-        self.named("look for readers of", self.handle.is_pinned_below(sequence))
+    pub(crate) fn is_pinned(&self, sequences: Range<u64>) -> Result<bool> {
+        self.named("look for readers of", self.handle.is_pinned(sequences))
     }
 }

@@ -131,7 +131,7 @@ impl StorageFile for RealFile {
         platform::unpin(&self.0, sequence)
     }
 
-    fn is_pinned_below(&self, sequence: u64) -> io::Result<bool> {
-        platform::is_pinned_below(&self.0, sequence)
+    fn is_pinned(&self, sequences: Range<u64>) -> io::Result<bool> {
+        platform::is_pinned(&self.0, sequences)
     }
 }

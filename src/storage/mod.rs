@@ -114,6 +114,6 @@ pub trait StorageFile: Debug + Send + Sync {
     /// Withdraws a pin.
     fn unpin(&self, sequence: u64) -> io::Result<()>;
 
-    /// Whether another handle pins a root numbered below `sequence`.
-    fn is_pinned_below(&self, sequence: u64) -> io::Result<bool>;
+    /// Whether another handle pins a root whose number is in `sequences`.
+    fn is_pinned(&self, sequences: Range<u64>) -> io::Result<bool>;
 }

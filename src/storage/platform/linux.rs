@@ -25,10 +25,10 @@ pub(crate) fn unpin(file: &File, sequence: u64) -> io::Result<()> {
     lock_call(file, libc::F_OFD_SETLK, libc::F_UNLCK, sequence, 1).map(drop)
 }
 
-pub(crate) fn is_pinned_below(file: &File, sequence: u64) -> io::Result<bool> {
-    // A length of zero would mean the whole file.
-    Ok(sequence > 0
-        && lock_call(file, libc::F_OFD_GETLK, libc::F_WRLCK, 0, sequence)? != libc::F_UNLCK)
+pub(crate) fn is_pinned(file: &File, sequences: Range<u64>) -> io::Result<bool> {
+    // A length of zero would mean the rest of the file.
+    let (start, len) = (sequences.start, sequences.end.saturating_sub(sequences.start));
+    Ok(len > 0 && lock_call(file, libc::F_OFD_GETLK, libc::F_WRLCK, start, len)? != libc::F_UNLCK)
 }
 
 /// Returns the kind of lock that the call leaves in its argument.

@@ -19,7 +19,7 @@ pub(crate) fn unpin(_file: &File, _sequence: u64) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn is_pinned_below(_file: &File, _sequence: u64) -> io::Result<bool> {
+pub(crate) fn is_pinned(_file: &File, _sequences: Range<u64>) -> io::Result<bool> {
     Ok(false)
 }
 

@@ -45,7 +45,7 @@ pub enum CallKind {
     Unlock,
     Pin,
     Unpin,
-    IsPinnedBelow,
+    IsPinned,
 }
 
 impl CallKind {

@@ -289,10 +289,10 @@ impl StorageFile for SimFile {
         })
     }
 
-    fn is_pinned_below(&self, sequence: u64) -> io::Result<bool> {
-        self.step(CallKind::IsPinnedBelow, |state| {
+    fn is_pinned(&self, sequences: Range<u64>) -> io::Result<bool> {
+        self.step(CallKind::IsPinned, |state| {
             let mut pins = state.volume.rivals(self.0.id).flat_map(|rival| &rival.pins);
-            Ok(pins.any(|&pin| pin < sequence))
+            Ok(pins.any(|pin| sequences.contains(pin)))
         })
     }
 }

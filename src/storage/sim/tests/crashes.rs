@@ -117,7 +117,7 @@ fn a_kill_keeps_the_cache_unsynced_and_ends_locks_and_pins() {
     assert_eq!(contents(&image), b"b");
     assert_eq!(outcomes(&image, contents), any_of(&["a", "b"]));
     let reopened = open(&image, FILE);
-    assert!(reopened.try_lock().unwrap() && !reopened.is_pinned_below(2).unwrap());
+    assert!(reopened.try_lock().unwrap() && !reopened.is_pinned(0..2).unwrap());
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn make_every_call(disk: &SimDisk) -> io::Result<()> {
     file.unlock()?;
     file.pin(1)?;
     file.unpin(1)?;
-    file.is_pinned_below(1)?;
+    file.is_pinned(0..1)?;
     disk.copy_permissions(path, path)?;
     disk.rename(path, other, IfExists::Fail)?;
     disk.remove(other)?;

@@ -61,10 +61,10 @@ fn locks_and_pins_belong_to_one_handle_of_one_file() {
     first.pin(5).unwrap();
     first.unlock().unwrap();
     assert!(second.try_lock().unwrap());
-    assert!(second.is_pinned_below(6).unwrap() && !second.is_pinned_below(5).unwrap());
-    assert!(!first.is_pinned_below(6).unwrap() && !unrelated.is_pinned_below(6).unwrap());
+    assert!(second.is_pinned(0..6).unwrap() && !second.is_pinned(0..5).unwrap());
+    assert!(!first.is_pinned(0..6).unwrap() && !unrelated.is_pinned(0..6).unwrap());
     first.unpin(5).unwrap();
-    assert!(!second.is_pinned_below(6).unwrap());
+    assert!(!second.is_pinned(0..6).unwrap());
 }
 
 #[test]
