@@ -4,11 +4,8 @@
 //! a key by its hash. A B-tree ranks it by its first eight bytes, which is plain byte order.
 
 use std::cmp::Ordering;
-use std::path::Path;
 
 use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_128_with_seed};
-
-use crate::error::{Error, Result};
 
 const XXH3_SECRET_BYTES: usize = 192;
 
@@ -37,14 +34,6 @@ impl Hasher {
 /// The `number`th of the seeds that stem from `seed`.
 pub(crate) fn derive_seed(seed: u128, number: u64) -> u128 {
     xxh3_128_with_seed(&seed.to_le_bytes(), number)
-}
-
-/// Random bits from the operating system, for the file at `path`.
-pub(crate) fn random_bits(path: &Path) -> Result<u128> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
-        .map_err(|cause| Error::io("get random bytes for", path, cause.into()))?;
-    Ok(u128::from_le_bytes(bytes))
 }
 
 #[derive(Clone, Copy)]

@@ -88,6 +88,11 @@ impl Indexer {
         }
     }
 
+    /// Follows the log, and forgets the sorted records, which are read through an earlier view.
+    pub(crate) fn read_only_through(&mut self, log: &LogView) {
+        (self.buffer.log, self.buffer.sorted) = (log.clone(), Arc::default());
+    }
+
     /// Makes room at once for a little over `entries`, within the limit.
     pub(crate) fn reserve(&mut self, entries: usize) {
         let capacity = (entries + entries / 2).min(self.most_entries);

@@ -229,7 +229,7 @@ impl Engine {
         state.is_syncing = true;
         let synced = state.unlocked(|| file.sync());
         state.is_syncing = false;
-        synced?;
+        synced.inspect_err(|_| self.stop_trusting_log_cache(state))?;
         if let Some(active) = &mut state.active {
             active.log.synced_to(end);
         }

@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use super::{Engine, Turn};
+use super::{Engine, Locked, Turn};
 use crate::buffer::{Indexer, Load};
 use crate::error::{Error, Result};
 use crate::order::Hasher;
@@ -70,6 +70,16 @@ impl Engine {
         })
     }
 
+    /// A sync of the active log has failed, so the cache may forget what it did not store.
+    #[cold]
+    pub(super) fn stop_trusting_log_cache(&self, state: &mut Locked<'_>) {
+        if let Some(Generation { log, indexer, .. }) = &mut state.active {
+            log.detach_unsynced(self.config.memory_bytes / 4);
+            indexer.read_only_through(log.view());
+            state.publish_version();
+        }
+    }
+
     /// Hands the active generation, if there is one, to the checkpoint. Requires none frozen.
     pub(super) fn freeze(&self, turn: &Turn<'_>) -> Result<()> {
         self.vouch_for_log(turn)?;
@@ -96,7 +106,7 @@ impl Engine {
                             && spare.file.size()? / 2 <= limit.log_bytes as u64
                             && !spare.file.is_replaced()? =>
                     {
-                        Log::start(spare, number)?
+                        Log::start(spare, number, self.home.random_bits()?)?
                     }
                     _ => self.create_log(number, is_mapped)?,
                 };
@@ -117,7 +127,8 @@ impl Engine {
 
     fn create_log(&self, generation: u64, map: bool) -> Result<Log> {
         self.check_not_replaced()?;
-        let log = Log::start(LogFile::new(self.home.create_log(generation)?, map)?, generation)?;
+        let file = LogFile::new(self.home.create_log(generation)?, map)?;
+        let log = Log::start(file, generation, self.home.random_bits()?)?;
         self.home.sync_directory()?;
         Ok(log)
     }

@@ -11,7 +11,7 @@ use super::{Config, Engine, State, Status, Store};
 use crate::bulk::Stream;
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
-use crate::order::{Hasher, random_bits};
+use crate::order::Hasher;
 use crate::pager::{PageNo, Pager};
 use crate::storage::{Home, IfExists, Staging};
 use crate::table_id::{TableId, TableKind};
@@ -89,7 +89,7 @@ pub(crate) struct NewFile {
 impl NewFile {
     pub(crate) fn begin(path: &Path, config: Config, if_exists: IfExists) -> Result<Self> {
         let staging = Staging::begin(config.home(path)?, if_exists)?;
-        let secret = config.hash_secret.map_or_else(|| random_bits(path), Ok)?;
+        let secret = config.hash_secret.map_or_else(|| staging.home().random_bits(), Ok)?;
         let root = Root::new(secret, config.geometry.hash_mask);
         let base = Base::load(root, config.open_pages(staging.file().clone(), root.end())?)?;
         Ok(Self { store: Store::new(Arc::new(base), PageNo(0), &config)?, staging, config })

@@ -14,7 +14,7 @@ use super::{Config, Engine, NewFile, State, Status, Store};
 use crate::damage::Place;
 use crate::error::{Error, Result};
 use crate::limits::check_memory;
-use crate::pager::Pages;
+use crate::pager::{PageNo, Pages};
 use crate::storage::{Home, IfExists, OpenMode};
 use crate::sync::{ArcSwap, Condvar, Mutex};
 use crate::wal::{Log, LogFile, LogMark, Lsn, Search};
@@ -65,15 +65,25 @@ impl Engine {
             State::new(Status::Writable, base.clone(), config.generation_limit(&base.pages));
         let recovery = state.adopt(&home, base, Search::Whole)?;
 
-        for Generation { log, .. } in [&mut state.frozen, &mut state.active].into_iter().flatten() {
-            log.settle()?;
-            store.root.set_log(log.generation(), log.mark());
+        // After a kill or a failed sync, the root that was read may be in the cache alone. The
+        // other copy is then the only one on the disk, and must stay until this one is there too.
+        let file = store.base().pages.file().clone();
+        root.rewrite(&file, PageNo(1 - first_copy.0))?;
+        if recovery.is_some() {
+            for Generation { log, .. } in
+                [&mut state.frozen, &mut state.active].into_iter().flatten()
+            {
+                log.settle(home.random_bits()? as u64)?;
+                store.root.set_log(log.generation(), log.mark());
+            }
+            store.root.set_host_position(state.host_position);
+            store.change(|_| Ok(()))?;
+            state.base = store.base().clone();
+        } else {
+            root.rewrite(&file, first_copy)?;
         }
-        store.root.set_host_position(state.host_position);
-        // The root that was read may not be on the disk, and the file's name may not be either.
-        store.change(|_| Ok(()))?;
+        // The file's name may not be on the disk either.
         home.sync_directory()?;
-        state.base = store.base().clone();
 
         let engine = Self::assemble(config, home, state, Some(store), recovery);
         engine.start_background_checkpoint();

@@ -133,6 +133,13 @@ impl Root {
         Ok(copies.filter(|(_, copy)| !is_good(*copy)).map(|(page, _)| page).collect())
     }
 
+    /// Makes `copy` durably equal to this root. Where it already is, a torn write changes nothing.
+    #[cfg_attr(feature = "sim", track_caller)]
+    pub(super) fn rewrite(&self, file: &File, copy: PageNo) -> Result<()> {
+        file.write(&self.encode(), copy.offset())?;
+        file.sync()
+    }
+
     pub(super) fn encode(&self) -> Vec<u8> {
         let frame = Frame {
             magic: MAGIC,

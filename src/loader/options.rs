@@ -12,7 +12,6 @@ use crate::engine::{Config, Loading, NewFile};
 use crate::handle::KeyForm;
 use crate::kind::{Kind, Map};
 use crate::limits::{PAGE_BYTES, check_memory};
-use crate::order::random_bits;
 use crate::table_id::TableId;
 use crate::{Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table};
 
@@ -150,7 +149,7 @@ impl BulkOptions {
     ) -> Result<BulkLoader<Table<K>>> {
         let engine = index.engine();
         engine.check_can_load(Some(name))?;
-        let secret = self.fingerprint_secret.map_or_else(|| random_bits(engine.path()), Ok)?;
+        let secret = self.fingerprint_secret.map_or_else(|| engine.home.random_bits(), Ok)?;
         let job = self.job(engine.home.clone(), engine.hasher.clone(), TableId::of_kind(K::KIND));
         let target = Target::NewTable { index: index.clone(), kind: K::KIND, secret };
         self.start(&engine.config, job, KeyForm::new(K::KIND, secret), target, name)

@@ -90,6 +90,7 @@ impl File {
     }
 
     /// Never retried: after a failure, a second sync can succeed without having written.
+    #[cfg_attr(feature = "sim", track_caller)]
     pub(crate) fn sync(&self) -> Result<()> {
         self.named("sync", self.handle.sync())
     }

@@ -120,6 +120,12 @@ impl Home {
         }
     }
 
+    pub(crate) fn random_bits(&self) -> Result<u128> {
+        let bits = self.storage.random_bits();
+        bits.map_err(|cause| Error::io("get random bytes for", &self.path, cause))
+    }
+
+    #[cfg_attr(feature = "sim", track_caller)]
     pub(crate) fn sync_directory(&self) -> Result<()> {
         let directory = self.directory();
         self.storage.sync_directory(directory).map_err(|cause| Error::io("sync", directory, cause))

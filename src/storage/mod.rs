@@ -66,7 +66,15 @@ pub trait Storage: Debug + Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     /// Makes the creations, renames and removals in `directory` durable.
+    #[cfg_attr(feature = "sim", track_caller)]
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
+
+    /// Bits that nobody can guess, for secrets and salts. A simulation draws them from its seed.
+    fn random_bits(&self) -> io::Result<u128> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes)?;
+        Ok(u128::from_le_bytes(bytes))
+    }
 }
 
 /// An open file. Its bytes and its length are durable only after [`StorageFile::sync`].
@@ -87,6 +95,7 @@ pub trait StorageFile: Debug + Send + Sync {
     fn set_size(&self, size_bytes: u64) -> io::Result<()>;
 
     /// Makes every earlier write, and the length, durable.
+    #[cfg_attr(feature = "sim", track_caller)]
     fn sync(&self) -> io::Result<()>;
 
     /// A hint that `range` is complete, and a sync will follow.

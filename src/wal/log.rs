@@ -7,7 +7,6 @@ use zerocopy::IntoBytes;
 use super::seal::{SEAL_BYTES, Seal};
 use super::{END_BYTE, HEADER_BYTES, LogMark, LogView, Lsn, MAGIC, OFFSET_BITS, Tail};
 use crate::error::Result;
-use crate::order::random_bits;
 use crate::storage::{File, Mapping};
 
 /// A sync is quicker where the file need not grow, which only short writes notice.
@@ -56,9 +55,8 @@ impl Log {
     }
 
     /// Starts a generation, durably. Whatever the file held bears another id, and is dead.
-    pub(crate) fn start(file: LogFile, generation: u64) -> Result<Self> {
-        let bits = random_bits(file.file.path())?;
-        let (id, salt) = ((bits as u64).into(), ((bits >> 64) as u64).into());
+    pub(crate) fn start(file: LogFile, generation: u64, random_bits: u128) -> Result<Self> {
+        let (id, salt) = ((random_bits as u64).into(), ((random_bits >> 64) as u64).into());
         let mut log = Self::open(file, generation, LogMark { id, salt, ..LogMark::default() })?;
         log.tail.grow(HEADER_BYTES as usize);
         log.tail.append(&MAGIC);
@@ -158,6 +156,12 @@ impl Log {
             self.file_bytes += zeros.len() as u64;
         }
         Ok(())
+    }
+
+    /// Stops reading the unsynced part through the map. It is copied to memory, unless it is
+    /// longer than `most_bytes`: then reading it is an error.
+    pub(crate) fn detach_unsynced(&mut self, most_bytes: usize) {
+        self.tail.detach_from(self.synced, most_bytes);
     }
 
     /// A sync has made the log durable up to `end`.

@@ -11,7 +11,6 @@ use super::seal::{Marker, SEAL_BYTES, Seal};
 use super::{END_BYTE, HEADER_BYTES, Log, LogFile, LogMark, OFFSET_BITS};
 use crate::damage::Place;
 use crate::error::{Error, Result};
-use crate::order::random_bits;
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -169,7 +168,7 @@ impl Log {
     }
 
     /// Makes a recovered log durable, and ready for writes once a root has its new mark.
-    pub(crate) fn settle(&mut self) -> Result<()> {
+    pub(crate) fn settle(&mut self, new_salt: u64) -> Result<()> {
         let unsynced = u64::from(self.synced)..self.mark.len.get().into();
         if !unsynced.is_empty() {
             // After a failed sync, the cache holds as clean what the disk lacks. Only writing
@@ -180,7 +179,7 @@ impl Log {
             self.file.check(self.mark)?;
         }
         self.synced = self.mark.len.get();
-        self.mark.salt = (random_bits(self.file.file.path())? as u64).into();
+        self.mark.salt = new_salt.into();
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::storage::{File, Mapping};
 pub(crate) struct LogView {
     /// Absent for a transaction's own writes.
     file: Option<Arc<File>>,
-    /// Absent when the tail is the whole log.
+    /// Absent when the tail is the whole log, or all of it that can be trusted.
     map: Option<Arc<Mapping>>,
     tail: Arc<Arena>,
     tail_start: u32,
@@ -78,7 +78,11 @@ impl LogView {
     #[cold]
     pub(crate) fn malformed(&self, offset: u32) -> Error {
         let path = self.file.as_deref().map_or(Path::new(""), File::path);
-        Error::damaged(path, Place::Log { offset }, "the record makes no sense")
+        let problem = match self.map.is_none() && offset < self.tail_start {
+            true => "it cannot be trusted since a sync failed; reopen the index",
+            false => "the record makes no sense",
+        };
+        Error::damaged(path, Place::Log { offset }, problem)
     }
 }
 
@@ -130,6 +134,22 @@ impl Tail {
     pub(super) fn restart(&mut self, offset: u32, capacity_bytes: usize) {
         self.view.tail_start = offset;
         self.replace(Appender::with_capacity(capacity_bytes));
+    }
+
+    /// Moves the mapped bytes from `offset` on into the tail, or gives up the map if that would
+    /// take more than `most_bytes`.
+    pub(super) fn detach_from(&mut self, offset: u32, most_bytes: usize) {
+        if offset >= self.view.tail_start {
+            return;
+        }
+        let old = self.view.clone();
+        let parts = [old.bytes_from(offset), old.tail.bytes()];
+        if parts[0].len() > most_bytes {
+            self.view.map = None;
+            return;
+        }
+        self.restart(offset, parts[0].len() + parts[1].len());
+        parts.into_iter().for_each(|part| self.append(part));
     }
 
     fn replace(&mut self, appender: Appender) {

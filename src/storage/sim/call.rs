@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +19,9 @@ pub struct Call {
     pub path: Arc<Path>,
     /// The bytes that a read or a write asked for.
     pub range: Option<Range<u64>>,
+    /// For a sync, the line that asked for it. A test can drop that line's syncs, to show that
+    /// it would notice their loss.
+    pub caller: Option<&'static Location<'static>>,
 }
 
 /// The method behind a [`Call`]. The hint `start_writeback` is not counted.

@@ -56,6 +56,15 @@ impl Contents {
         count
     }
 
+    /// From the first to the last byte that writing `bytes` would change.
+    pub(super) fn difference(&self, bytes: &[u8], offset: usize) -> Option<Range<usize>> {
+        let mut old = vec![0; bytes.len()];
+        self.read(&mut old, offset);
+        let first = old.iter().zip(bytes).position(|(old, new)| old != new)?;
+        let last = old.iter().zip(bytes).rposition(|(old, new)| old != new)?;
+        Some(offset + first..offset + last + 1)
+    }
+
     pub(super) fn write(&mut self, bytes: &[u8], offset: usize) {
         let blocks = Arc::make_mut(&mut self.blocks);
         for piece in pieces(offset..offset + bytes.len(), BLOCK_BYTES) {

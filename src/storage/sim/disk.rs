@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -48,6 +49,8 @@ pub(super) struct Settings {
     pub(super) read_only: bool,
     pub(super) refuses_maps: bool,
     tracing: bool,
+    /// Goes on in images, so that a recovery never draws a salt that was drawn before the crash.
+    pub(super) next_random_seed: u64,
 }
 
 pub(super) struct State {
@@ -62,9 +65,11 @@ pub(super) struct State {
 }
 
 impl SimDisk {
-    /// An empty disk of unlimited capacity. `seed` decides its short and partial transfers.
+    /// An empty disk of unlimited capacity. `seed` decides its short and partial transfers, and
+    /// the secrets and salts of the indexes on it.
     pub fn new(seed: u64) -> Self {
-        Self::assemble(Origin { seed, source: None }, Volume::default(), Settings::default())
+        let settings = Settings { next_random_seed: seed, ..Settings::default() };
+        Self::assemble(Origin { seed, source: None }, Volume::default(), settings)
     }
 
     /// An image of what a power cut would leave now. `seed` decides which unsynced changes
@@ -216,6 +221,7 @@ impl SimDisk {
     }
 
     /// Counts, traces and shows a call. With the power on, `action` performs it under the lock.
+    #[track_caller]
     pub(super) fn step<T>(
         &self,
         kind: CallKind,
@@ -224,7 +230,8 @@ impl SimDisk {
         action: impl FnOnce(&mut State, Option<Fault>) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut state = self.state();
-        let call = Call { step: state.steps, kind, path, range };
+        let caller = kind.is_sync().then_some(Location::caller());
+        let call = Call { step: state.steps, kind, path, range, caller };
         state.steps += 1;
         if state.settings.tracing {
             state.trace.push(call.clone());

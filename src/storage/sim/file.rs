@@ -130,9 +130,10 @@ fn land(changes: &[Change], disk: &mut Contents, weather: &mut Weather) {
         match change {
             Change::Write { offset, bytes } => {
                 if write_odds.land(writes_seen, &mut weather.rng) {
-                    weather.tear(*offset..offset + bytes.len(), |part| {
+                    let write = *offset..offset + bytes.len();
+                    for part in weather.tear(write, || disk.difference(bytes, *offset)) {
                         disk.write(&bytes[part.start - offset..part.end - offset], part.start);
-                    });
+                    }
                 }
                 writes_seen += 1;
             }

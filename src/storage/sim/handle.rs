@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use fastrand::Rng;
+
 use super::disk::State;
 use super::names::{FileId, normalize};
 use super::volume::HandleId;
@@ -127,6 +129,13 @@ impl Storage for SimDisk {
             raise(fault)
         })
     }
+
+    fn random_bits(&self) -> io::Result<u128> {
+        let seed = &mut self.state().settings.next_random_seed;
+        let mut rng = Rng::with_seed(*seed);
+        *seed = rng.u64(..);
+        Ok(rng.u128(..))
+    }
 }
 
 /// Shared with its maps: as on Linux, a map keeps the file, the lock and the pins.
@@ -153,6 +162,7 @@ impl fmt::Debug for Handle {
 struct SimFile(Arc<Handle>);
 
 impl SimFile {
+    #[track_caller]
     fn step_with_fault<T>(
         &self,
         kind: CallKind,

@@ -79,25 +79,31 @@ impl Weather {
         })
     }
 
-    /// Calls `land` with the parts of a write that reach the disk: all of it, unless it tears.
-    pub(super) fn tear(&mut self, write: Range<usize>, mut land: impl FnMut(Range<usize>)) {
-        if self.rng.u8(..8) >= self.tears_in_eight {
-            return land(write);
-        }
+    /// The parts of a write that reach the disk: all of it, unless it tears.
+    /// A tear matters only within the range that `changed` gives, and so falls there.
+    pub(super) fn tear(
+        &mut self,
+        write: Range<usize>,
+        changed: impl FnOnce() -> Option<Range<usize>>,
+    ) -> Vec<Range<usize>> {
+        let tears = self.rng.u8(..8) < self.tears_in_eight;
+        let Some(write) = tears.then(changed).flatten() else { return vec![write] };
+        let mut landed = Vec::new();
         let count = pieces(write.clone(), SECTOR_BYTES).count();
         let odds = self.odds(count);
         let split_sector = self.rng.bool().then(|| self.rng.usize(..count));
         for (index, sector) in pieces(write, SECTOR_BYTES).enumerate() {
             if split_sector == Some(index) {
                 let cut = self.rng.usize(sector.clone());
-                land(match self.rng.u8(..3) {
+                landed.push(match self.rng.u8(..3) {
                     0 => sector.start..cut,
                     1 => cut..sector.end,
                     _ => cut..self.rng.usize(cut..=sector.end),
                 });
             } else if odds.land(index, &mut self.rng) {
-                land(sector);
+                landed.push(sector);
             }
         }
+        landed
     }
 }
