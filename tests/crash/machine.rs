@@ -1,0 +1,207 @@
+//! A host with an index on a simulated disk, and the moments at which it could crash.
+
+use std::fmt;
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fastrand::Rng;
+use hashindex::limits::{Geometry, MIN_MEMORY_BYTES};
+use hashindex::storage::sim::{Call, CallKind, Fault, Moment, SimDisk};
+use hashindex::{Checkpoints, HashIndex, Options, ReadMode};
+use parking_lot::Mutex;
+
+use crate::ledger::Ledger;
+use crate::model::State;
+use crate::operations::Operation;
+use crate::verdict::Verdict;
+
+pub const PATH: &str = "/data/index";
+/// In a directory of its own, whose syncs do nothing for the index.
+pub const COPY_PATH: &str = "/copies/index";
+pub const PAGE_BYTES: usize = 4096;
+
+pub fn is_log(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "hashindex-log0" || suffix == "hashindex-log1")
+}
+
+pub fn exists(disk: &SimDisk, path: &str) -> bool {
+    disk.files().iter().any(|file| file == path)
+}
+
+/// The line of the library that asks for a sync.
+pub type SyncSite = &'static Location<'static>;
+
+/// What stays the same through all the crashes of one run.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub read_mode: ReadMode,
+    pub geometry: Geometry,
+    /// The syncs that do nothing, as if their line were deleted.
+    pub dropped_sync: Option<SyncSite>,
+}
+
+impl Setup {
+    pub fn new(read_mode: ReadMode) -> Self {
+        Self { read_mode, geometry: Geometry::TINY, dropped_sync: None }
+    }
+
+    /// Even seeds read through a map, and odd ones by position. A few make most hashes collide.
+    pub fn of_seed(seed: u64) -> Self {
+        let mut setup = Self::new([ReadMode::Mapped, ReadMode::Positioned][seed as usize % 2]);
+        // With two pages to a bucket, only empty buckets would ever merge.
+        setup.geometry.bucket_pages = 3;
+        if seed % 11 == 10 {
+            setup.geometry.hash_mask = 3 << 62;
+        }
+        setup
+    }
+
+    pub fn options(self, disk: &SimDisk) -> Options {
+        (HashIndex::options().storage(disk.clone()).geometry(self.geometry))
+            .read_mode(self.read_mode)
+            .memory_bytes(MIN_MEMORY_BYTES)
+            .checkpoints(Checkpoints::Manual)
+    }
+}
+
+/// The disk and its cache at one moment, and what had been promised by then.
+#[derive(Clone)]
+pub struct Scene {
+    pub disk: SimDisk,
+    pub ledger: Ledger,
+    pub setup: Setup,
+    pub operation: Operation,
+    /// The call that has just ended, or `None` if the operation has.
+    pub call: Option<Call>,
+    /// Whether both copies of the root must be whole on the disk, so that one can be spared.
+    pub has_spare_root: bool,
+}
+
+impl fmt::Display for Scene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.call {
+            Some(Call { step, kind, path, range, .. }) => {
+                write!(f, "in {:?}, after step {step}: {kind:?} {path:?} {range:?}", self.operation)
+            }
+            None => write!(f, "after {:?}", self.operation),
+        }
+    }
+}
+
+pub struct Machine {
+    pub disk: SimDisk,
+    pub setup: Setup,
+    pub ledger: Ledger,
+    pub rng: Rng,
+    pub index: Option<HashIndex>,
+    pub keeps_log: bool,
+    /// One for each call that changed the disk, and for each operation's end, while recording.
+    pub scenes: Vec<Scene>,
+    is_recording: bool,
+    host_synced: Arc<AtomicU64>,
+    observed: Arc<Mutex<Vec<(SimDisk, Call, u64)>>>,
+}
+
+impl Machine {
+    /// With an empty disk.
+    pub fn new(setup: Setup, seed: u64) -> Self {
+        Self::on(SimDisk::new(seed), Ledger::starting_at(State::default()), setup, seed)
+    }
+
+    /// With a disk that another machine left.
+    pub fn on(disk: SimDisk, ledger: Ledger, setup: Setup, seed: u64) -> Self {
+        Self {
+            host_synced: Arc::new(ledger.host_synced.into()),
+            disk,
+            setup,
+            ledger,
+            rng: Rng::with_seed(seed),
+            index: None,
+            keeps_log: false,
+            scenes: Vec::new(),
+            is_recording: false,
+            observed: Arc::default(),
+        }
+    }
+
+    /// Takes scenes from now on, and drops the syncs that the setup names.
+    pub fn recording(mut self) -> Self {
+        let (observed, host_synced) = (self.observed.clone(), self.host_synced.clone());
+        let dropped_sync = self.setup.dropped_sync;
+        self.disk.observe(move |disk, call, moment| match moment {
+            Moment::Before if call.caller.is_some() && call.caller == dropped_sync => {
+                disk.fail_at(call.step, Fault::DroppedSync);
+            }
+            // A load's spill files go by their directory, and no crash leaves them.
+            Moment::After if call.kind != CallKind::Write || *call.path != *Path::new("/data") => {
+                observed.lock().push((disk.fork(), call.clone(), host_synced.load(Relaxed)));
+            }
+            Moment::Before | Moment::After => {}
+        });
+        self.is_recording = true;
+        self
+    }
+
+    pub fn options(&self) -> Options {
+        let host_synced = self.host_synced.clone();
+        self.setup.options(&self.disk).keep_log(self.keeps_log).sync_host_log(move |position| {
+            host_synced.fetch_max(position, Relaxed);
+            Ok(())
+        })
+    }
+
+    pub fn index(&self) -> HashIndex {
+        self.index.clone().expect("scripts open the index before they use it")
+    }
+
+    pub fn run(&mut self, script: &[Operation]) -> Verdict {
+        script.iter().try_for_each(|&operation| self.perform(operation))
+    }
+
+    pub fn perform(&mut self, operation: Operation) -> Verdict {
+        let was_open = self.index.is_some();
+        let promised = self.start(operation);
+        let observed = std::mem::take(&mut *self.observed.lock());
+        for (disk, call, host_synced) in observed {
+            let writes_root = call.path.starts_with(PATH)
+                && call.range.as_ref().is_some_and(|range| range.start < 2 * PAGE_BYTES as u64);
+            self.ledger.host_synced = host_synced;
+            let has_spare_root = was_open && !writes_root && promised.is_ok();
+            self.scenes.push(Scene {
+                disk,
+                call: Some(call),
+                has_spare_root,
+                ..self.scene(operation)
+            });
+        }
+        self.ledger.host_synced = self.host_synced.load(Relaxed);
+        let promised = promised?;
+        match &self.index {
+            Some(index) if operation == Operation::Open => self.ledger.settle_on(index)?,
+            _ => self.ledger.acknowledge(promised),
+        }
+        if let Some(index) = &self.index {
+            self.ledger.acknowledge_position(index.durable_host_position())?;
+        }
+        if self.is_recording {
+            self.scenes.push(self.scene(operation));
+        }
+        Ok(())
+    }
+
+    /// The present moment, at the end of `operation`.
+    pub fn scene(&self, operation: Operation) -> Scene {
+        let (disk, ledger) = (self.disk.fork(), self.ledger.clone());
+        Scene { disk, ledger, setup: self.setup, operation, call: None, has_spare_root: true }
+    }
+}
+
+impl Drop for Machine {
+    /// Spares the work of closing the index.
+    fn drop(&mut self) {
+        self.disk.stop_observing();
+        self.disk.cut_power_at(0);
+    }
+}

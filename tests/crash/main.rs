@@ -1,0 +1,18 @@
+//! Crashes, failing calls and damage, on the simulated disk.
+//!
+//! A [`machine::Machine`] runs seeded operations and keeps a [`ledger::Ledger`] of the states that
+//! a crash may leave. Each sweep is a function of one seed. The tests run a few seeds, and
+//! [`campaign`] runs any range of them.
+
+mod ledger;
+mod machine;
+mod model;
+mod operations;
+mod recovery;
+mod tables;
+mod verdict;
+
+mod campaign;
+mod dropped_syncs;
+mod failures;
+mod power_cuts;
