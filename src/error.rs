@@ -109,6 +109,10 @@ pub enum Error {
     /// The call would have waited for a transaction or load that its own thread holds.
     #[error("this thread holds a transaction; write through it, or end it first")]
     TransactionOpen,
+
+    /// The call would have waited for the write that is running the caller as its callback.
+    #[error("a callback of the index may only look up and scan")]
+    InCallback,
 }
 
 impl Error {

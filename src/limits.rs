@@ -39,6 +39,8 @@ pub struct Geometry {
     pub log_tail_bytes: usize,
     /// The most memory that a bulk load sorts in, whatever its budget.
     pub max_sort_bytes: usize,
+    /// The least address space that the map of an index reserves.
+    pub min_map_bytes: u64,
     /// The bits of each hash that count. Zero makes all keys collide. Fixed when a file is made.
     pub hash_mask: u64,
 }
@@ -52,6 +54,7 @@ impl Default for Geometry {
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,
             max_sort_bytes: usize::MAX,
+            min_map_bytes: 256 << 20,
             hash_mask: u64::MAX,
         }
     }
@@ -66,6 +69,7 @@ impl Geometry {
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,
         max_sort_bytes: 8 << 10,
+        min_map_bytes: 64 << 10,
         hash_mask: u64::MAX,
     };
 }

@@ -69,7 +69,7 @@ impl Options {
     /// that the index is never ahead of the host's own log. If `sync` fails, writes stop.
     ///
     /// It runs on whichever thread writes the log, and holds up other commits meanwhile. It may
-    /// look up and scan, and must make no other call on the index.
+    /// look up and scan; other calls on the index get [`InCallback`](crate::Error::InCallback).
     pub fn sync_host_log(
         mut self,
         sync: impl Fn(u64) -> io::Result<()> + Send + Sync + 'static,

@@ -1,7 +1,104 @@
 //! The locks, atomics and threads of the engine, named in one place.
+//!
+//! Under `--cfg hashindex_shuttle` they are shuttle's, whose scheduler then decides each switch.
 
-pub(crate) use std::sync::atomic::AtomicU64;
-pub(crate) use std::thread;
+#[cfg(hashindex_shuttle)]
+pub(crate) use scheduled::*;
+#[cfg(not(hashindex_shuttle))]
+pub(crate) use {
+    arc_swap::ArcSwap,
+    parking_lot::{Condvar, Mutex, MutexGuard},
+    std::sync::atomic::AtomicU64,
+    std::{thread, thread_local},
+};
 
-pub(crate) use arc_swap::ArcSwap;
-pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
+/// Shuttle's primitives, with the signatures of the real ones.
+#[cfg(hashindex_shuttle)]
+mod scheduled {
+    use std::ops::{Deref, DerefMut};
+    use std::sync::Arc;
+
+    pub(crate) use shuttle::sync::atomic::AtomicU64;
+    pub(crate) use shuttle::{thread, thread_local};
+
+    pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+    pub(crate) struct MutexGuard<'a, T> {
+        mutex: &'a Mutex<T>,
+        held: Option<shuttle::sync::MutexGuard<'a, T>>,
+    }
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(shuttle::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            let held = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            MutexGuard { mutex: self, held: Some(held) }
+        }
+    }
+
+    impl<T> MutexGuard<'_, T> {
+        pub(crate) fn unlocked<U>(guard: &mut Self, work: impl FnOnce() -> U) -> U {
+            guard.held = None;
+            let done = work();
+            *guard = guard.mutex.lock();
+            done
+        }
+    }
+
+    impl<T> Deref for MutexGuard<'_, T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            self.held.as_ref().expect("the lock is held")
+        }
+    }
+
+    impl<T> DerefMut for MutexGuard<'_, T> {
+        fn deref_mut(&mut self) -> &mut T {
+            self.held.as_mut().expect("the lock is held")
+        }
+    }
+
+    pub(crate) struct Condvar(shuttle::sync::Condvar);
+
+    impl Condvar {
+        pub(crate) fn new() -> Self {
+            Self(shuttle::sync::Condvar::new())
+        }
+
+        pub(crate) fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+            guard.held = guard.held.take().and_then(|held| self.0.wait(held).ok());
+        }
+
+        pub(crate) fn notify_one(&self) {
+            self.0.notify_one();
+        }
+
+        pub(crate) fn notify_all(&self) {
+            self.0.notify_all();
+        }
+    }
+
+    pub(crate) struct ArcSwap<T>(Mutex<Arc<T>>);
+
+    impl<T> ArcSwap<T> {
+        pub(crate) fn new(value: Arc<T>) -> Self {
+            Self(Mutex::new(value))
+        }
+
+        pub(crate) fn load(&self) -> Arc<T> {
+            self.0.lock().clone()
+        }
+
+        pub(crate) fn load_full(&self) -> Arc<T> {
+            self.load()
+        }
+
+        pub(crate) fn store(&self, value: Arc<T>) {
+            *self.0.lock() = value;
+        }
+    }
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Checkpoints, Engine, Store, Turn};
 use crate::buffer::{Buffer, Overlay, Sorted};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::order::Position;
 use crate::sync::thread;
 use crate::table_id::TableId;
@@ -31,6 +31,7 @@ impl Cursor {
 impl Engine {
     /// Merges one slice of the frozen generation, and says whether more remain.
     pub(crate) fn checkpoint_step(&self) -> Result<bool> {
+        self.check_not_in_callback()?;
         let mut cursor = self.checkpoint.lock();
         let state = self.lock();
         state.check_writable()?;
@@ -160,8 +161,12 @@ impl Engine {
             if step.is_err() || state.frozen.is_none() {
                 state.is_checkpointing = false;
                 self.checkpoint_advanced.notify_all();
-                if let super::Status::Stopped(cause) = &state.status {
-                    log::error!("the checkpoint of {} stopped: {cause}", self.path().display());
+                // A logger may itself write to the index.
+                drop(state);
+                if let Err(error) = step
+                    && !matches!(error, Error::Closed { .. })
+                {
+                    log::error!("the checkpoint of {} stopped: {error}", self.path().display());
                 }
                 return;
             }

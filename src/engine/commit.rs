@@ -54,6 +54,7 @@ impl State {
 impl Engine {
     /// Waits for the turn, whether or not the engine takes writes.
     pub(super) fn wait_for_turn(&self) -> Result<Turn<'_>> {
+        self.check_not_in_callback()?;
         let (mut state, this_thread) = (self.lock(), thread::current().id());
         while let Some(holder) = state.turn_holder {
             if holder == this_thread {
@@ -83,6 +84,7 @@ impl Engine {
 
     #[inline]
     pub(crate) fn commit(self: &Arc<Self>, writes: &Writes, durability: Durability) -> Result<()> {
+        self.check_not_in_callback()?;
         let state = self.lock();
         if state.turn_holder.is_none() && state.admits(writes.load()) {
             return self.apply_and_wait(state, writes, durability);
@@ -183,7 +185,11 @@ impl Engine {
         else {
             return Ok(());
         };
-        self.config.sync_host_log(state.host_position)?;
+        if self.config.sync_host_log.is_some() {
+            let _calling_back =
+                self.calling_back(Some((state.host_position, state.durable_host_position)));
+            self.config.sync_host_log(state.host_position)?;
+        }
         active.log.write()
     }
 
@@ -203,6 +209,7 @@ impl Engine {
 
     /// Makes all that is applied durable.
     pub(crate) fn sync(&self) -> Result<()> {
+        self.check_not_in_callback()?;
         let mut state = self.lock();
         state.check_writable()?;
         let end = state.applied();
@@ -239,11 +246,5 @@ impl Engine {
         state.show(visible);
         self.sync_ended.notify_all();
         Ok(())
-    }
-
-    /// The host's position as of the last commit, and as of the last durable one.
-    pub(crate) fn host_positions(&self) -> (Option<u64>, Option<u64>) {
-        let state = self.lock();
-        (state.host_position, state.durable_host_position)
     }
 }

@@ -84,7 +84,8 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn open_pages(&self, file: Arc<File>, end: PageNo) -> Result<Pages> {
-        Pages::open(file, end, self.read_mode == ReadMode::Mapped, self.memory_bytes / 2)
+        let map = (self.read_mode == ReadMode::Mapped).then_some(self.geometry.min_map_bytes);
+        Pages::open(file, end, map, self.memory_bytes / 2)
     }
 
     /// Lets the host sync its log up to `position`, before anything that rests on that is stored.

@@ -88,7 +88,17 @@ pub(crate) struct NewFile {
 
 impl NewFile {
     pub(crate) fn begin(path: &Path, config: Config, if_exists: IfExists) -> Result<Self> {
-        let staging = Staging::begin(config.home(path)?, if_exists)?;
+        Self::begin_like(None, path, config, if_exists)
+    }
+
+    /// The file takes the permissions of `original`, or else of the file that it replaces.
+    pub(super) fn begin_like(
+        original: Option<&Path>,
+        path: &Path,
+        config: Config,
+        if_exists: IfExists,
+    ) -> Result<Self> {
+        let staging = Staging::begin(config.home(path)?, if_exists, original)?;
         let secret = config.hash_secret.map_or_else(|| staging.home().random_bits(), Ok)?;
         let root = Root::new(secret, config.geometry.hash_mask);
         let base = Base::load(root, config.open_pages(staging.file().clone(), root.end())?)?;
@@ -131,12 +141,6 @@ impl NewFile {
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;
         self.store.stamp(loading.host_position, &self.config)
-    }
-
-    /// Requires that nothing is written yet.
-    pub(super) fn take_permissions_of(&self, original: &Path) -> Result<()> {
-        let copied = self.config.storage.copy_permissions(original, &self.staging.path);
-        copied.map_err(|cause| Error::io("copy the permissions of", original, cause))
     }
 
     /// Fills an empty table, readied for `page_count` pages. Returns its length.

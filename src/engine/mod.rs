@@ -7,6 +7,7 @@
 //! Readers load the current [`Version`] and take no lock. Writers take what they need of these,
 //! in this order: the writer's [`Turn`], `checkpoint`, `store`, `state`.
 
+mod callback;
 mod checkpoint;
 mod close;
 mod commit;
@@ -48,7 +49,7 @@ pub(crate) use writes::{OwnWrites, Writes};
 use crate::error::{Error, Result};
 use crate::order::Hasher;
 use crate::storage::{File, Home};
-use crate::sync::{ArcSwap, Condvar, Mutex};
+use crate::sync::{ArcSwap, Condvar, Mutex, MutexGuard};
 
 pub(crate) struct Engine {
     pub(crate) config: Config,
@@ -98,11 +99,17 @@ impl Engine {
         })
     }
 
+    fn lock_store(&self) -> Result<MutexGuard<'_, Option<Store>>> {
+        self.check_not_in_callback().map(|()| self.store.lock())
+    }
+
     /// A failed I/O call, or a panic, in `work` stops all later writes.
     fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        let mut store = self.store.lock();
+        let mut store = self.lock_store()?;
         self.lock().check_writable()?;
         let _watch = self.watch_for_panic();
+        // A load reports its progress, and has the host sync, from within `work`.
+        let _calling_back = self.calling_back(None);
         work(store.as_mut().expect("a writable engine has a store")).map_err(|error| match error {
             Error::Io { .. } | Error::Replaced { .. } => self.lock().fail(error),
             _ => error,
@@ -111,7 +118,7 @@ impl Engine {
 
     /// The pages that are free, and those that only readers of older roots keep from being so.
     pub(crate) fn unused_pages(&self) -> Result<(u64, u64)> {
-        if let Some(store) = self.store.lock().as_mut() {
+        if let Some(store) = self.lock_store()?.as_mut() {
             store.reclaim()?;
             let space = &store.pager.space;
             return Ok((space.free_pages().into(), space.held_pages().into()));

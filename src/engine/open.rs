@@ -104,6 +104,7 @@ impl Engine {
 
     /// Has a read-only handle see all that the writer had written when this was called.
     pub(crate) fn refresh(&self) -> Result<()> {
+        self.check_not_in_callback()?;
         let mut state = self.lock();
         if let Status::ReadOnly = state.status {
             let _any_root = Pin::new(&self.file, 0)?;

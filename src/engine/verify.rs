@@ -19,7 +19,7 @@ impl Engine {
     pub(crate) fn verify(&self) -> Result<()> {
         let (base, logs, bad_copies) = {
             // No root is half published while the store is locked.
-            let _store = self.store.lock();
+            let _store = self.lock_store()?;
             let state = self.lock();
             let generations = [&state.frozen, &state.active].into_iter().flatten();
             let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();

@@ -107,7 +107,8 @@ impl BulkOptions {
     }
 
     /// Calls `report` every few thousand entries, from the threads that add and finish. `Break`
-    /// cancels the load. It may look up and scan, and must make no other call on the index.
+    /// cancels the load. It may look up and scan; other calls on the index may get
+    /// [`Error::InCallback`].
     pub fn on_progress(
         mut self,
         report: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,

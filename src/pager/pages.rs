@@ -13,7 +13,6 @@ use crate::limits::PAGE_BYTES;
 use crate::storage::memory::zeroed;
 use crate::storage::{Access, File, Mapping};
 
-const MIN_MAP_BYTES: u64 = 256 << 20;
 /// What the cache spends on a block besides its bytes.
 const CACHE_OVERHEAD_BYTES: usize = 160;
 
@@ -63,8 +62,8 @@ impl Mapped {
     }
 
     /// Reserves room to grow into. Readers of an outgrown map keep it.
-    fn of(file: &File, end: PageNo) -> Result<Option<Self>> {
-        let Some(map) = file.map((end.offset() * 4).max(MIN_MAP_BYTES))? else {
+    fn of(file: &File, end: PageNo, min_bytes: u64) -> Result<Option<Self>> {
+        let Some(map) = file.map((end.offset() * 4).max(min_bytes))? else {
             return Ok(None);
         };
         map.advise(Access::Random, 0..map.capacity());
@@ -86,14 +85,14 @@ impl Source {
 }
 
 impl Pages {
-    /// Maps the file if `map` is set and the storage can, and otherwise sets up a cache.
+    /// Maps the file if `min_map_bytes` is given and the storage can, or else sets up a cache.
     pub(crate) fn open(
         file: Arc<File>,
         end: PageNo,
-        map: bool,
+        min_map_bytes: Option<u64>,
         cache_bytes: usize,
     ) -> Result<Self> {
-        let source = match if map { Mapped::of(&file, end)? } else { None } {
+        let source = match min_map_bytes.map_or(Ok(None), |min| Mapped::of(&file, end, min))? {
             Some(mapped) => Source::Mapped(Arc::new(mapped)),
             None => Source::cached(cache_bytes as u64),
         };
@@ -108,7 +107,7 @@ impl Pages {
             let unmappable =
                 || Error::io("map", self.file.path(), std::io::ErrorKind::Unsupported.into());
             self.source =
-                Source::Mapped(Arc::new(Mapped::of(&self.file, end)?.ok_or_else(unmappable)?));
+                Source::Mapped(Arc::new(Mapped::of(&self.file, end, 0)?.ok_or_else(unmappable)?));
         }
         self.end = end;
         Ok(())

@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{IfExists, Mapping, OpenMode, Storage, StorageFile, platform};
 
@@ -13,15 +14,17 @@ pub struct FileSystem;
 
 impl Storage for FileSystem {
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        match fs::canonicalize(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let absolute = std::path::absolute(path)?;
-                match (absolute.parent(), absolute.file_name()) {
-                    (Some(directory), Some(name)) => Ok(fs::canonicalize(directory)?.join(name)),
-                    _ => Err(error),
-                }
-            }
-            resolved => resolved,
+        let missing = match fs::canonicalize(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => error,
+            resolved => return resolved,
+        };
+        let absolute = std::path::absolute(path)?;
+        let (directory, name) = absolute.parent().zip(absolute.file_name()).ok_or(missing)?;
+        let directory = fs::canonicalize(directory)?;
+        match fs::read_link(&absolute) {
+            // A link to a file that is yet to be made. A circle of links has failed above.
+            Ok(target) => self.resolve(&directory.join(target)),
+            Err(_) => Ok(directory.join(name)),
         }
     }
 
@@ -30,26 +33,20 @@ impl Storage for FileSystem {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let file = File::options()
-            .read(true)
-            .write(mode != OpenMode::Read)
-            .create(mode == OpenMode::Create)
-            .truncate(false)
-            .open(path)?;
-        Ok(Box::new(RealFile(file)))
+        let mut options = File::options();
+        options.read(true).write(mode != OpenMode::Read).create(mode.creates()).truncate(false);
+        platform::restrict(&mut options, mode);
+        let has_new_permissions = (mode == OpenMode::CreatePrivate).into();
+        Ok(Box::new(RealFile { file: options.open(path)?, has_new_permissions }))
     }
 
     fn create_unnamed(&self, directory: &Path) -> io::Result<Box<dyn StorageFile>> {
-        Ok(Box::new(RealFile(tempfile::tempfile_in(directory)?)))
+        let file = tempfile::tempfile_in(directory)?;
+        Ok(Box::new(RealFile { file, has_new_permissions: false.into() }))
     }
 
     fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let model = fs::metadata(from)?;
-        platform::copy_owner(&model, to);
-        if fs::metadata(to)?.permissions() == model.permissions() {
-            return Ok(());
-        }
-        fs::set_permissions(to, model.permissions())
+        platform::copy_permissions(from, to)
     }
 
     fn rename(&self, from: &Path, to: &Path, if_exists: IfExists) -> io::Result<()> {
@@ -73,46 +70,54 @@ impl Storage for FileSystem {
 }
 
 #[derive(Debug)]
-struct RealFile(File);
+struct RealFile {
+    file: File,
+    /// Until the first sync.
+    has_new_permissions: AtomicBool,
+}
 
 impl StorageFile for RealFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        platform::read_at(&self.0, buffer, offset)
+        platform::read_at(&self.file, buffer, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
-        platform::write_at(&self.0, bytes, offset)
+        platform::write_at(&self.file, bytes, offset)
     }
 
     fn size(&self) -> io::Result<u64> {
-        platform::size(&self.0)
+        platform::size(&self.file)
     }
 
     fn set_size(&self, size_bytes: u64) -> io::Result<()> {
-        self.0.set_len(size_bytes)
+        self.file.set_len(size_bytes)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        // A data sync stores the length, but need not store the owner or the permissions.
+        match self.has_new_permissions.swap(false, Relaxed) {
+            true => self.file.sync_all(),
+            false => self.file.sync_data(),
+        }
     }
 
     fn start_writeback(&self, range: Range<u64>) {
-        platform::start_writeback(&self.0, range);
+        platform::start_writeback(&self.file, range);
     }
 
     fn map(&self, capacity_bytes: u64) -> io::Result<Option<Mapping>> {
-        platform::MAPS_PAST_END.then(|| Mapping::of_file(&self.0, capacity_bytes)).transpose()
+        platform::MAPS_PAST_END.then(|| Mapping::of_file(&self.file, capacity_bytes)).transpose()
     }
 
     fn is_at(&self, path: &Path) -> io::Result<bool> {
-        match platform::is_same_file(&self.0, path) {
+        match platform::is_same_file(&self.file, path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             answer => answer,
         }
     }
 
     fn try_lock(&self) -> io::Result<bool> {
-        match self.0.try_lock() {
+        match self.file.try_lock() {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(error),
@@ -120,18 +125,18 @@ impl StorageFile for RealFile {
     }
 
     fn unlock(&self) -> io::Result<()> {
-        self.0.unlock()
+        self.file.unlock()
     }
 
     fn pin(&self, sequence: u64) -> io::Result<()> {
-        platform::pin(&self.0, sequence)
+        platform::pin(&self.file, sequence)
     }
 
     fn unpin(&self, sequence: u64) -> io::Result<()> {
-        platform::unpin(&self.0, sequence)
+        platform::unpin(&self.file, sequence)
     }
 
     fn is_pinned(&self, sequences: Range<u64>) -> io::Result<bool> {
-        platform::is_pinned(&self.0, sequences)
+        platform::is_pinned(&self.file, sequences)
     }
 }

@@ -73,9 +73,13 @@ impl Home {
         Ok(File { handle, path: path.into(), mode })
     }
 
-    fn exists(&self) -> Result<bool> {
+    /// Fails if there is one, and it may not be replaced.
+    fn has_file_to_replace(&self, if_exists: IfExists) -> Result<bool> {
         match self.open(&self.path, OpenMode::Read) {
             Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(false),
+            Ok(_) if if_exists == IfExists::Fail => {
+                Err(Error::AlreadyExists { path: self.path.clone() })
+            }
             result => result.map(|_| true),
         }
     }
@@ -103,8 +107,8 @@ impl Home {
     pub(crate) fn create_log(&self, generation: u64) -> Result<File> {
         let path = self.log_path(generation);
         self.remove(&path)?;
-        let file = self.open(&path, OpenMode::Create)?;
-        self.share_permissions(&path)?;
+        let file = self.open(&path, OpenMode::CreatePrivate)?;
+        self.copy_permissions(&self.path, &path)?;
         Ok(file)
     }
 
@@ -131,9 +135,9 @@ impl Home {
         self.storage.sync_directory(directory).map_err(|cause| Error::io("sync", directory, cause))
     }
 
-    fn share_permissions(&self, with: &Path) -> Result<()> {
-        let result = self.storage.copy_permissions(&self.path, with);
-        result.map_err(|cause| Error::io("set the permissions of", with, cause))
+    fn copy_permissions(&self, from: &Path, to: &Path) -> Result<()> {
+        let result = self.storage.copy_permissions(from, to);
+        result.map_err(|cause| Error::io("set the permissions of", to, cause))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
@@ -150,7 +154,7 @@ impl Home {
 #[derive(Debug)]
 pub(crate) struct Staging {
     home: Home,
-    pub(crate) path: PathBuf,
+    path: PathBuf,
     if_exists: IfExists,
     /// Taken when the file is named.
     lock: Option<WriteLock>,
@@ -158,19 +162,22 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    pub(crate) fn begin(home: Home, if_exists: IfExists) -> Result<Self> {
+    /// The file takes the permissions of `original`, or else of the file that it replaces.
+    pub(crate) fn begin(home: Home, if_exists: IfExists, original: Option<&Path>) -> Result<Self> {
         let path = home.path.with_added_extension("hashindex-new");
-        let mut lock = home.lock_at(&path, OpenMode::Create)?;
+        // Refuses now what would be refused after all the work.
+        let replaced = home.has_file_to_replace(if_exists)?.then(|| home.path.clone());
+        let model = original.or(replaced.as_deref());
+        // Whoever opened it before it had its permissions could read on afterwards.
+        let mode = if model.is_some() { OpenMode::CreatePrivate } else { OpenMode::Create };
+        let mut lock = home.lock_at(&path, mode)?;
         if lock.file.size()? > 0 {
             // Left by a killed build. It may be a second name of the index, so never truncate it.
             home.remove(&path)?;
-            lock = home.lock_at(&path, OpenMode::Create)?;
+            lock = home.lock_at(&path, mode)?;
         }
         let staging = Self { home, path, if_exists, file: lock.file.clone(), lock: Some(lock) };
-        // Refuse now what would be refused after all the work.
-        if staging.replaces_a_file()? {
-            staging.home.share_permissions(&staging.path)?;
-        }
+        model.map_or(Ok(()), |model| staging.home.copy_permissions(model, &staging.path))?;
         Ok(staging)
     }
 
@@ -182,21 +189,13 @@ impl Staging {
         &self.file
     }
 
-    /// Whether there is a file to replace, or an error if it may not be replaced.
-    fn replaces_a_file(&self) -> Result<bool> {
-        let exists = self.home.exists()?;
-        if exists && self.if_exists == IfExists::Fail {
-            return Err(Error::AlreadyExists { path: self.home.path.clone() });
-        }
-        Ok(exists)
-    }
-
     /// Gives the file its name, durably. Requires that its contents are synced.
     pub(crate) fn finish(mut self) -> Result<WriteLock> {
         let Home { storage, path } = &self.home;
         // A writer of the old file would go on to commit into nothing.
         let lock_old_file = || self.home.lock_at(path, OpenMode::Read);
-        let _old_lock = self.replaces_a_file()?.then(lock_old_file).transpose()?;
+        let _old_lock =
+            self.home.has_file_to_replace(self.if_exists)?.then(lock_old_file).transpose()?;
         storage.rename(&self.path, path, self.if_exists).map_err(|cause| match cause.kind() {
             ErrorKind::AlreadyExists => Error::AlreadyExists { path: path.clone() },
             _ => Error::io("rename a new file to", path, cause),

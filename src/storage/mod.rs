@@ -32,6 +32,15 @@ pub enum OpenMode {
     Write,
     /// Read and write a file, which is created if it is absent.
     Create,
+    /// As `Create`, but nobody else may open a new file until it is given other permissions.
+    CreatePrivate,
+}
+
+impl OpenMode {
+    /// Whether an absent file is created.
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Create | Self::CreatePrivate)
+    }
 }
 
 /// What giving a file a name does when the name is taken.

@@ -27,6 +27,7 @@ use crate::wal::Lsn;
 
 impl Engine {
     pub(crate) fn backup(&self, path: &Path, if_exists: IfExists) -> Result<()> {
+        self.check_not_in_callback()?;
         let state = self.lock();
         let (version, until) = (state.version.clone(), state.visible);
         let generations = [&state.frozen, &state.active].into_iter().flatten();
@@ -58,9 +59,7 @@ impl Version {
         let mut config = config.clone();
         config.hash_secret = Some(self.base.root.hash_secret.get());
         config.geometry.hash_mask = self.base.root.hash_mask.get();
-        let copy = NewFile::begin(target.path(), config, if_exists)?;
-        copy.take_permissions_of(home.path())?;
-        Ok(copy)
+        NewFile::begin_like(Some(home.path()), target.path(), config, if_exists)
     }
 
     /// Returns the number of entries.

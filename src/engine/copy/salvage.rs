@@ -53,7 +53,7 @@ pub(crate) fn salvage(config: &Config, damaged: &Path, new: &Path) -> Result<Sal
     let stored_pages = lock.file().size()? / PAGE_BYTES as u64;
     let end = root.end().min(PageNo(stored_pages.try_into().unwrap_or(u32::MAX)));
     // Through a map, a sector that the disk cannot read would end the process.
-    let pages = Pages::open(lock.file().clone(), end, false, 0)?;
+    let pages = Pages::open(lock.file().clone(), end, None, 0)?;
 
     let mut report = Salvage::default();
     let catalogue = report.read_catalogue(&pages, &root)?;

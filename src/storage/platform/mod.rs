@@ -24,7 +24,9 @@ mod portable;
 pub(super) use portable::*;
 
 /// Maps reserve room for the file to grow into, which takes Unix and a wide address space.
-pub(super) const MAPS_PAST_END: bool = cfg!(all(unix, target_pointer_width = "64"));
+/// On OpenBSD a map need not show later writes.
+pub(super) const MAPS_PAST_END: bool =
+    cfg!(all(unix, target_pointer_width = "64", not(target_os = "openbsd")));
 
 /// How a part of a map is about to be read.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,13 @@
 //! Basic file calls on Windows.
 
-use std::fs::{File, Metadata};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use same_file::Handle;
+
+use crate::storage::OpenMode;
 
 /// The flag without which a directory cannot be opened.
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
@@ -30,5 +32,9 @@ pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
     Ok(Handle::from_file(file.try_clone()?)? == Handle::from_path(path)?)
 }
 
-/// A new file takes its access rules from its directory.
-pub(crate) fn copy_owner(_model: &Metadata, _to: &Path) {}
+/// A new file takes its access rules from its directory, and keeps them.
+pub(crate) fn restrict(_options: &mut OpenOptions, _mode: OpenMode) {}
+
+pub(crate) fn copy_permissions(_from: &Path, _to: &Path) -> io::Result<()> {
+    Ok(())
+}

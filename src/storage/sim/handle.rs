@@ -86,9 +86,9 @@ impl Storage for SimDisk {
     }
 
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn StorageFile>> {
-        let kind = if mode == OpenMode::Create { CallKind::Create } else { CallKind::Open };
+        let kind = if mode.creates() { CallKind::Create } else { CallKind::Open };
         self.open_with(kind, path, mode != OpenMode::Read, |state, path| match mode {
-            OpenMode::Create => Ok(state.volume.find_or_create(path)),
+            OpenMode::Create | OpenMode::CreatePrivate => Ok(state.volume.find_or_create(path)),
             OpenMode::Read | OpenMode::Write => state.volume.find(path),
         })
     }

@@ -1,0 +1,57 @@
+//! Keeping a user's callback from waiting for a lock that its own thread holds.
+//!
+//! Lookups and scans take no lock. Every other way into the engine checks first.
+
+use std::cell::Cell;
+
+use super::Engine;
+use crate::error::{Error, Result};
+use crate::sync::thread_local;
+
+/// The host's position as of the last commit, and as of the last durable one.
+type HostPositions = (Option<u64>, Option<u64>);
+
+#[derive(Clone, Copy)]
+struct Caller {
+    engine: *const Engine,
+    /// Present while the state, which has them, is locked.
+    host_positions: Option<HostPositions>,
+}
+
+thread_local! {
+    /// The innermost engine that may be calling back on this thread.
+    static CALLER: Cell<Option<Caller>> = const { Cell::new(None) };
+}
+
+/// While it lives, the engine refuses this thread's calls.
+pub(super) struct CallingBack(Option<Caller>);
+
+impl Drop for CallingBack {
+    fn drop(&mut self) {
+        CALLER.with(|caller| caller.set(self.0));
+    }
+}
+
+impl Engine {
+    pub(super) fn calling_back(&self, host_positions: Option<HostPositions>) -> CallingBack {
+        let this = Caller { engine: self, host_positions };
+        CallingBack(CALLER.with(|caller| caller.replace(Some(this))))
+    }
+
+    #[inline(always)]
+    fn as_caller(&self) -> Option<Caller> {
+        CALLER.with(Cell::get).filter(|caller| std::ptr::eq(caller.engine, self))
+    }
+
+    #[inline(always)]
+    pub(super) fn check_not_in_callback(&self) -> Result<()> {
+        if self.as_caller().is_some() { Err(Error::InCallback) } else { Ok(()) }
+    }
+
+    pub(crate) fn host_positions(&self) -> HostPositions {
+        self.as_caller().and_then(|caller| caller.host_positions).unwrap_or_else(|| {
+            let state = self.lock();
+            (state.host_position, state.durable_host_position)
+        })
+    }
+}
