@@ -19,7 +19,10 @@ enum Change {
     Write(Vec<u8>),
     Add(u8),
     /// Makes pointers that are shared, or that lead in a circle.
-    Copy { from: Spot, len: usize },
+    Copy {
+        from: Spot,
+        len: usize,
+    },
     Cut,
 }
 

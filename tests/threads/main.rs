@@ -1,0 +1,34 @@
+//! Many threads on one index.
+//!
+//! With `--cfg hashindex_shuttle` the engine's threads are shuttle's, and only `schedules` runs.
+
+mod bank;
+#[cfg(hashindex_shuttle)]
+mod schedules;
+
+#[cfg(not(hashindex_shuttle))]
+mod callbacks;
+#[cfg(not(hashindex_shuttle))]
+mod panics;
+#[cfg(not(hashindex_shuttle))]
+mod stress;
+#[cfg(not(hashindex_shuttle))]
+mod syncs;
+
+use hashindex::limits::Geometry;
+use hashindex::storage::sim::{Call, SimDisk};
+use hashindex::{HashIndex, Options};
+
+const PATH: &str = "/index";
+
+fn tiny() -> Options {
+    HashIndex::options().geometry(Geometry::TINY).hash_secret(1)
+}
+
+fn tiny_on(disk: &SimDisk) -> Options {
+    tiny().storage(disk.clone())
+}
+
+fn is_on_log(call: &Call) -> bool {
+    call.path.extension().is_some_and(|suffix| suffix != "hashindex-new")
+}

@@ -1,0 +1,189 @@
+//! The engine under shuttle, which switches threads at each lock, atomic, write and sync.
+//!
+//! A deadlock fails a test too. `SCHEDULES` sets how many each scheduler tries.
+
+use std::sync::Arc;
+
+use hashindex::Durability::{Deferred, Flushed, Synced};
+use hashindex::limits::Geometry;
+use hashindex::storage::sim::{CallKind, Fault, Moment, SimDisk};
+use hashindex::{Checkpoints, Durability, Error, HashIndex, Options, ReadMode};
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::thread::{self, JoinHandle};
+use shuttle::{Config, Runner};
+
+use crate::bank::{Bank, number};
+use crate::{PATH, is_on_log, tiny_on};
+
+/// A few transfers fill a log, and a checkpoint takes several slices.
+const BANK: Bank = Bank { account_count: 12, account_bytes: 1000 };
+
+fn explore(scenario: fn(SimDisk)) {
+    let count = std::env::var("SCHEDULES").map_or(300, |count| count.parse().unwrap());
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    config.failure_persistence = shuttle::FailurePersistence::Print;
+    let run = move || {
+        let disk = SimDisk::new(1);
+        disk.observe(|_, _, _| switch_threads());
+        scenario(disk);
+    };
+    Runner::new(RandomScheduler::new_from_seed(1, count), config.clone()).run(run);
+    Runner::new(PctScheduler::new_from_seed(1, 4, count), config).run(run);
+}
+
+fn switch_threads() {
+    thread::sleep(std::time::Duration::ZERO);
+}
+
+fn spawn<T: Send + 'static>(
+    index: &HashIndex,
+    work: impl FnOnce(HashIndex) -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let index = index.clone();
+    thread::spawn(move || work(index))
+}
+
+fn open_bank(options: Options) -> HashIndex {
+    let geometry = Geometry { slice_pages: 1, min_log_bytes: 5000, ..Geometry::TINY };
+    let index = options.geometry(geometry).open_or_create(PATH).unwrap();
+    BANK.open_accounts(&index);
+    index
+}
+
+/// Returns the number of its last transfer that succeeded.
+fn teller(index: &HashIndex, seed: u64, durability: Durability) -> JoinHandle<i64> {
+    spawn(index, move |index| {
+        let transfer = |n| BANK.transfer(&index, seed * 10 + n, durability).ok();
+        (0..3).map_while(transfer).last().unwrap_or(0)
+    })
+}
+
+fn join_tellers(tellers: impl IntoIterator<Item = JoinHandle<i64>>) -> i64 {
+    tellers.into_iter().map(|teller| teller.join().unwrap()).max().unwrap()
+}
+
+fn audit_after_power_cut(disk: &SimDisk, seed: u64) -> i64 {
+    let options = tiny_on(&disk.after_power_cut(seed)).checkpoints(Checkpoints::Manual);
+    BANK.audit_stored(&options.keep_log(true), PATH)
+}
+
+fn any_seed() -> u64 {
+    shuttle::rand::RngCore::next_u64(&mut shuttle::rand::thread_rng())
+}
+
+#[test]
+fn a_commit_is_visible_when_it_returns_and_a_synced_one_is_durable_when_seen() {
+    explore(|disk| {
+        let index = tiny_on(&disk).open_or_create(PATH).unwrap();
+        let commits = [("a", Synced), ("b", Synced), ("c", Flushed), ("d", Deferred)];
+        let writers = commits.map(|(key, durability)| {
+            spawn(&index, move |index| {
+                let mut batch = hashindex::Batch::new();
+                batch.insert(key, 1_i64.to_le_bytes());
+                index.commit_with(&batch, durability).unwrap();
+                assert_eq!(number(&index.get(key).unwrap().unwrap()), 1);
+            })
+        });
+        let look = || (index.get_many(["a", "b"]).unwrap(), disk.after_power_cut(any_seed()));
+        let sightings = [look(), look(), look()];
+        writers.into_iter().for_each(|writer| writer.join().unwrap());
+        for (seen, image) in sightings {
+            let stored =
+                tiny_on(&image).open_read_only(PATH).unwrap().get_many(["a", "b"]).unwrap();
+            assert!(seen.iter().zip(stored).all(|(seen, kept)| seen.is_none() || kept.is_some()));
+        }
+    });
+}
+
+#[test]
+fn transactions_are_serial_and_what_readers_see_survives_a_power_cut() {
+    explore(|disk| {
+        let index = open_bank(tiny_on(&disk));
+        let tellers = [teller(&index, 1, Synced), teller(&index, 2, Synced)];
+        let seen = BANK.audit(&index.snapshot());
+        assert!(audit_after_power_cut(&disk, any_seed()) >= seen);
+        assert!(BANK.audit(&index.snapshot()) >= seen);
+        assert_eq!(join_tellers(tellers), 6);
+        assert_eq!(audit_after_power_cut(&disk, any_seed()), 6);
+    });
+}
+
+fn keep_snapshots_beside_upkeep(options: Options) {
+    let index = open_bank(options);
+    let tellers = [teller(&index, 1, Deferred), teller(&index, 2, Flushed)];
+    let keeper = spawn(&index, |index| index.compact().unwrap());
+    let snapshots = [(); 3].map(|()| {
+        let snapshot = index.snapshot();
+        (BANK.audit(&snapshot), snapshot)
+    });
+    assert_eq!(join_tellers(tellers), 6);
+    keeper.join().unwrap();
+    index.verify().unwrap();
+    index.close().unwrap();
+    for (count, snapshot) in snapshots {
+        assert_eq!(BANK.audit(&snapshot), count);
+    }
+}
+
+#[test]
+fn no_mapped_page_or_log_is_reused_under_a_snapshot() {
+    explore(|disk| keep_snapshots_beside_upkeep(tiny_on(&disk)));
+}
+
+#[test]
+fn no_page_is_reused_under_a_snapshot_while_commits_do_the_checkpoints() {
+    explore(|disk| {
+        let options = tiny_on(&disk).read_mode(ReadMode::Positioned);
+        keep_snapshots_beside_upkeep(options.checkpoints(Checkpoints::Manual));
+    });
+}
+
+#[test]
+fn a_reader_with_a_handle_of_its_own_follows_the_writer() {
+    explore(|disk| {
+        let index = open_bank(tiny_on(&disk));
+        let tellers = [teller(&index, 1, Flushed), teller(&index, 2, Synced)];
+        let reader = tiny_on(&disk).open_read_only(PATH).unwrap();
+        let first = reader.snapshot();
+        let seen = BANK.audit(&first);
+        reader.refresh().unwrap();
+        assert!(BANK.audit(&reader.snapshot()) >= seen);
+        join_tellers(tellers);
+        index.close().unwrap();
+        reader.refresh().unwrap();
+        assert_eq!((BANK.audit(&first), BANK.audit(&reader.snapshot())), (seen, 6));
+    });
+}
+
+#[test]
+fn closing_beside_writers_keeps_exactly_the_commits_that_succeeded() {
+    explore(|disk| {
+        let index = open_bank(tiny_on(&disk));
+        let tellers = [teller(&index, 1, Synced), teller(&index, 2, Deferred)];
+        let keeper = spawn(&index, |index| index.checkpoint());
+        index.close().unwrap();
+        assert!(matches!(keeper.join().unwrap(), Ok(()) | Err(Error::Closed { .. })));
+        assert_eq!(join_tellers(tellers), audit_after_power_cut(&disk, any_seed()));
+    });
+}
+
+#[test]
+fn a_failed_sync_wakes_every_waiter_and_shows_nothing_that_it_lost() {
+    explore(|disk| {
+        let index = open_bank(tiny_on(&disk));
+        let (seed, syncs) = (any_seed(), Arc::new(std::sync::atomic::AtomicU64::new(0)));
+        disk.observe(move |disk, call, moment| {
+            if (call.kind, moment, is_on_log(call))
+                == (CallKind::Sync, Moment::Before, seed % 2 == 0)
+                && syncs.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == seed / 2 % 6
+            {
+                disk.fail_at(call.step, Fault::Io);
+            }
+            switch_threads();
+        });
+        let acknowledged = join_tellers([1, 2, 3].map(|seed| teller(&index, seed, Synced)));
+        let seen = BANK.audit(&index.snapshot());
+        assert!(acknowledged <= seen && seen <= audit_after_power_cut(&disk, seed));
+    });
+}
