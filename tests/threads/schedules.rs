@@ -97,6 +97,22 @@ fn a_commit_is_visible_when_it_returns_and_a_synced_one_is_durable_when_seen() {
 }
 
 #[test]
+fn no_commit_passes_a_transaction_and_what_it_read_is_visible_when_it_ends() {
+    explore(|disk| {
+        let index = tiny_on(&disk).open_or_create(PATH).unwrap();
+        index.insert("first", "").unwrap();
+        let writer = spawn(&index, |index| index.insert("key", "").unwrap());
+        let transaction = index.transaction().unwrap();
+        let was_there = transaction.contains_key("key").unwrap();
+        switch_threads();
+        assert_eq!(transaction.contains_key("key").unwrap(), was_there);
+        drop(transaction);
+        assert!(!was_there || index.contains_key("key").unwrap());
+        writer.join().unwrap();
+    });
+}
+
+#[test]
 fn transactions_are_serial_and_what_readers_see_survives_a_power_cut() {
     explore(|disk| {
         let index = open_bank(tiny_on(&disk));
