@@ -2,12 +2,13 @@
 //!
 //! A deadlock fails a test too. `SCHEDULES` sets how many each scheduler tries.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
 
 use hashindex::Durability::{Deferred, Flushed, Synced};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{CallKind, Fault, Moment, SimDisk};
-use hashindex::{Checkpoints, Durability, Error, HashIndex, Options, ReadMode};
+use hashindex::{Checkpoints, Durability, Error, HashIndex, Options, ReadMode, Snapshot};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::thread::{self, JoinHandle};
 use shuttle::{Config, Runner};
@@ -72,10 +73,39 @@ fn any_seed() -> u64 {
     shuttle::rand::RngCore::next_u64(&mut shuttle::rand::thread_rng())
 }
 
+/// What a reader saw, and what a power cut would then have left.
+struct Sighting {
+    snapshot: Snapshot,
+    image: SimDisk,
+}
+
+/// Takes a sighting at some of the syncs. One at each would leave no page to reuse.
+struct Watch(SimDisk, Receiver<Sighting>);
+
+impl Watch {
+    fn start(disk: &SimDisk, index: &HashIndex) -> Self {
+        let (index, (sender, receiver)) = (index.clone(), channel());
+        disk.observe(move |disk, call, moment| {
+            switch_threads();
+            if call.kind.is_sync() && moment == Moment::Before && any_seed().is_multiple_of(6) {
+                let (snapshot, image) = (index.snapshot(), disk.after_power_cut(any_seed()));
+                sender.send(Sighting { snapshot, image }).unwrap_or_default();
+            }
+        });
+        Self(disk.clone(), receiver)
+    }
+
+    fn end(self) -> Vec<Sighting> {
+        self.0.observe(|_, _, _| switch_threads());
+        self.1.try_iter().collect()
+    }
+}
+
 #[test]
 fn a_commit_is_visible_when_it_returns_and_a_synced_one_is_durable_when_seen() {
     explore(|disk| {
         let index = tiny_on(&disk).open_or_create(PATH).unwrap();
+        let watch = Watch::start(&disk, &index);
         let commits = [("a", Synced), ("b", Synced), ("c", Flushed), ("d", Deferred)];
         let writers = commits.map(|(key, durability)| {
             spawn(&index, move |index| {
@@ -85,10 +115,9 @@ fn a_commit_is_visible_when_it_returns_and_a_synced_one_is_durable_when_seen() {
                 assert_eq!(number(&index.get(key).unwrap().unwrap()), 1);
             })
         });
-        let look = || (index.get_many(["a", "b"]).unwrap(), disk.after_power_cut(any_seed()));
-        let sightings = [look(), look(), look()];
         writers.into_iter().for_each(|writer| writer.join().unwrap());
-        for (seen, image) in sightings {
+        for Sighting { snapshot, image } in watch.end() {
+            let seen = snapshot.get_many(["a", "b"]).unwrap();
             let stored =
                 tiny_on(&image).open_read_only(PATH).unwrap().get_many(["a", "b"]).unwrap();
             assert!(seen.iter().zip(stored).all(|(seen, kept)| seen.is_none() || kept.is_some()));
@@ -116,42 +145,39 @@ fn no_commit_passes_a_transaction_and_what_it_read_is_visible_when_it_ends() {
 fn transactions_are_serial_and_what_readers_see_survives_a_power_cut() {
     explore(|disk| {
         let index = open_bank(tiny_on(&disk));
-        let tellers = [teller(&index, 1, Synced), teller(&index, 2, Synced)];
-        let seen = BANK.audit(&index.snapshot());
-        assert!(audit_after_power_cut(&disk, any_seed()) >= seen);
-        assert!(BANK.audit(&index.snapshot()) >= seen);
-        assert_eq!(join_tellers(tellers), 6);
+        let watch = Watch::start(&disk, &index);
+        assert_eq!(join_tellers([1, 2].map(|seed| teller(&index, seed, Synced))), 6);
+        for Sighting { snapshot, image } in watch.end() {
+            assert!(BANK.audit(&snapshot) <= audit_after_power_cut(&image, 0));
+        }
         assert_eq!(audit_after_power_cut(&disk, any_seed()), 6);
     });
 }
 
-fn keep_snapshots_beside_upkeep(options: Options) {
+fn keep_snapshots_beside_upkeep(disk: &SimDisk, options: Options) {
     let index = open_bank(options);
+    let watch = Watch::start(disk, &index);
     let tellers = [teller(&index, 1, Deferred), teller(&index, 2, Flushed)];
     let keeper = spawn(&index, |index| index.compact().unwrap());
-    let snapshots = [(); 3].map(|()| {
-        let snapshot = index.snapshot();
-        (BANK.audit(&snapshot), snapshot)
-    });
+    BANK.audit(&index.snapshot());
     assert_eq!(join_tellers(tellers), 6);
     keeper.join().unwrap();
+    let sightings = watch.end();
     index.verify().unwrap();
     index.close().unwrap();
-    for (count, snapshot) in snapshots {
-        assert_eq!(BANK.audit(&snapshot), count);
-    }
+    assert!(sightings.iter().map(|sighting| BANK.audit(&sighting.snapshot)).is_sorted());
 }
 
 #[test]
 fn no_mapped_page_or_log_is_reused_under_a_snapshot() {
-    explore(|disk| keep_snapshots_beside_upkeep(tiny_on(&disk)));
+    explore(|disk| keep_snapshots_beside_upkeep(&disk, tiny_on(&disk)));
 }
 
 #[test]
 fn no_page_is_reused_under_a_snapshot_while_commits_do_the_checkpoints() {
     explore(|disk| {
         let options = tiny_on(&disk).read_mode(ReadMode::Positioned);
-        keep_snapshots_beside_upkeep(options.checkpoints(Checkpoints::Manual));
+        keep_snapshots_beside_upkeep(&disk, options.checkpoints(Checkpoints::Manual));
     });
 }
 
@@ -188,11 +214,11 @@ fn closing_beside_writers_keeps_exactly_the_commits_that_succeeded() {
 fn a_failed_sync_wakes_every_waiter_and_shows_nothing_that_it_lost() {
     explore(|disk| {
         let index = open_bank(tiny_on(&disk));
-        let (seed, syncs) = (any_seed(), Arc::new(std::sync::atomic::AtomicU64::new(0)));
+        let (seed, syncs) = (any_seed(), AtomicU64::new(0));
         disk.observe(move |disk, call, moment| {
             if (call.kind, moment, is_on_log(call))
                 == (CallKind::Sync, Moment::Before, seed % 2 == 0)
-                && syncs.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == seed / 2 % 6
+                && syncs.fetch_add(1, Relaxed) == seed / 2 % 6
             {
                 disk.fail_at(call.step, Fault::Io);
             }
