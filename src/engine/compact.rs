@@ -1,63 +1,106 @@
 //! Giving space back: packing pages, moving them to the front, and cutting the file.
 //!
-//! All of it goes in slices, beside writers, and needs room for one slice only.
+//! All of it goes in slices, beside writers, and needs room for one slice only. It happens
+//! unasked only where much is unused, so the work is paid for by the changes that freed the space.
 
-use super::Engine;
-use crate::catalogue::Rework;
-use crate::error::Result;
+use super::copy::Bookmark;
+use super::usage::{Usage, is_loose};
+use super::{Engine, Store};
+use crate::catalogue::{Plan, Rework, StoredTable};
+use crate::error::{Error, Result};
+use crate::order::derive_seed;
 use crate::pager::PageNo;
-use crate::table_id::TableId;
+use crate::table_id::{TableId, TableKind};
 
 /// Moving a block rewrites those above it, which may land high and need another pass.
-const MOST_PASSES: usize = 6;
-/// Closing leaves this much unused space alone in a file of any size.
-const TOLERATED_PAGES: u32 = 16;
+const MOST_PASSES: usize = 12;
+/// On average, closing spends no more than this on a small gain.
+const TIDIED_PAGES_PER_WRITTEN: u64 = 32;
+
+/// Whether work gives way to a checkpoint that falls due.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Urgency {
+    Asked,
+    WhileIdle,
+}
 
 impl Engine {
     pub(crate) fn compact(&self) -> Result<()> {
         self.checkpoint()?;
         self.drop_abandoned_tables()?;
-        self.rework_all(Rework::Pack)?;
-        self.shrink()
+        self.rework(|_| true, Rework::Pack, Urgency::Asked)?;
+        self.shrink(Urgency::Asked)
     }
 
-    /// Shrinks a file that is over an eighth unused, so the work is paid for by what freed it.
+    /// For closing.
     pub(super) fn shrink_if_wasteful(&self) -> Result<()> {
-        let (end, free_pages) = self.measure_space()?;
-        if free_pages > (end.0 / 8).max(TOLERATED_PAGES) {
-            return self.shrink();
+        let is_due = self.with_store(|store| Ok(store.is_tidying_due()))?;
+        if is_due {
+            self.rework(is_loose, Rework::Pack, Urgency::Asked)?;
+        }
+        let usage = self.usage()?;
+        if usage.is_wasteful() || is_due && usage.misses_aim() {
+            return self.shrink(Urgency::Asked);
         }
         // A crash may have left pages past the end.
         self.with_store(|store| store.truncate())
     }
 
-    fn shrink(&self) -> Result<()> {
-        self.trim()?;
+    /// For an index that stays open. Requires that this thread does not hold the turn.
+    pub(super) fn shrink_if_mostly_free(&self) -> Result<()> {
+        let shrunk =
+            self.usage().and_then(|usage| match usage.is_mostly_free(self.config.geometry) {
+                true => self.shrink(Urgency::WhileIdle),
+                false => Ok(()),
+            });
+        match shrunk {
+            // The caller's own work is done, and neither of these stops later writes.
+            Err(Error::Closed { .. }) => Ok(()),
+            Err(error @ Error::Damaged(_)) => {
+                log::warn!("cannot shrink the file: {error}");
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn shrink(&self, urgency: Urgency) -> Result<()> {
+        let mut usage = self.trim()?;
+        let mut is_stuck = false;
         for _ in 0..MOST_PASSES {
-            let (end, free_pages) = self.measure_space()?;
-            // Leaves a little room for the blocks that lead to the moved ones.
-            let limit = PageNo(end.0 - free_pages + end.0 / 256 + 2);
-            if limit >= end {
+            let limit = match is_stuck {
+                false => usage.packed_end(),
+                true if usage.is_fragmented() => self.start_of_clearing(usage.packed_end())?,
+                true => break,
+            };
+            if limit >= usage.end || !self.rework(|_| true, Rework::Relocate(limit), urgency)? {
                 break;
             }
-            self.rework_all(Rework::Relocate(limit))?;
-            self.trim()?;
-            if self.measure_space()?.0 >= end {
-                break;
-            }
+            let end_before = std::mem::replace(&mut usage, self.trim()?).end;
+            is_stuck = !is_stuck && usage.end.plus(end_before.0 / 256) >= end_before;
         }
         Ok(())
     }
 
-    fn measure_space(&self) -> Result<(PageNo, u32)> {
+    /// For blocks past `limit` that are too long for any hole. As many pages lie free before it
+    /// as those take, so moving all from here on into the holes clears a stretch that holds them.
+    fn start_of_clearing(&self, limit: PageNo) -> Result<PageNo> {
+        let base = self.version.load().base.clone();
+        let free = base.pages.read_free_map(base.root.free_map)?;
+        let holes = free.runs().take_while(|run| run.start < limit);
+        let hole_pages: u32 = holes.map(|run| run.end.min(limit).0 - run.start.0).sum();
+        Ok(PageNo(limit.0 - hole_pages))
+    }
+
+    fn usage(&self) -> Result<Usage> {
         self.with_store(|store| {
             store.reclaim()?;
-            Ok((store.pager.space.end(), store.pager.space.free_pages()))
+            Ok(Usage::of(&store.pager.space, &store.catalogue))
         })
     }
 
     /// Cuts off the free pages at the end of the file.
-    fn trim(&self) -> Result<()> {
+    fn trim(&self) -> Result<Usage> {
         // The free map itself may lie at the end, and is free only after a root without it.
         for _ in 0..2 {
             self.change_store(|store| {
@@ -67,33 +110,79 @@ impl Engine {
                 Ok(())
             })?;
         }
-        self.with_store(|store| store.truncate())
+        self.with_store(|store| store.truncate())?;
+        self.usage()
     }
 
-    fn rework_all(&self, rework: Rework) -> Result<()> {
-        let mut next = Some((TableId::DEFAULT, 0));
-        while let Some((first_table, first_rank)) = next {
-            next = self.change_store(|store| {
+    /// Makes a pass over the chosen tables, and says whether it came to the end.
+    fn rework(
+        &self,
+        choose: impl Fn(&StoredTable) -> bool,
+        rework: Rework,
+        urgency: Urgency,
+    ) -> Result<bool> {
+        // Each with the place to go on from. The next is last.
+        let mut to_do: Vec<_> = self.with_store(|store| {
+            let chosen = store.catalogue.tables().filter(|table| choose(table));
+            Ok(chosen.map(|table| (table.id, Bookmark::default())).collect())
+        })?;
+        to_do.reverse();
+        while !to_do.is_empty() {
+            if urgency == Urgency::WhileIdle && self.lock().frozen.is_some() {
+                return Ok(false);
+            }
+            self.change_store(|store| {
                 store.pager.space.pack_tightly();
                 let plan = store.slice_plan(&self.hasher, &self.config);
-                let ids: Vec<_> = store.catalogue.tables().map(|table| table.id).collect();
-                for id in ids.into_iter().filter(|&id| id >= first_table) {
-                    let rank = if id == first_table { first_rank } else { 0 };
-                    let Some(table) = store.catalogue.get_mut(id) else { continue };
-                    if store.pager.written_pages() >= plan.pause_at_pages {
-                        return Ok(Some((id, rank)));
+                while store.pager.written_pages() < plan.pause_at_pages
+                    && let Some((id, from)) = to_do.pop()
+                {
+                    if let Some(rest) = store.rework_slice(id, plan, rework, &from)? {
+                        to_do.push((id, rest));
+                        break;
                     }
-                    if let Some(rank) = table.rework(&mut store.pager, plan, rework, rank)? {
-                        return Ok(Some((id, rank)));
+                }
+                match rework {
+                    Rework::Relocate(limit) if to_do.is_empty() => {
+                        store.catalogue.relocate(&mut store.pager, limit)
                     }
-                    table.rebalance(&mut store.pager, plan)?;
+                    _ => Ok(()),
                 }
-                if let Rework::Relocate(limit) = rework {
-                    store.catalogue.relocate(&mut store.pager, limit)?;
-                }
-                Ok(None)
             })?;
         }
-        Ok(())
+        Ok(true)
+    }
+}
+
+impl Store {
+    /// Returns where the table's next slice starts, if one is needed.
+    fn rework_slice(
+        &mut self,
+        id: TableId,
+        plan: Plan<'_>,
+        rework: Rework,
+        from: &Bookmark,
+    ) -> Result<Option<Bookmark>> {
+        let Some(table) = self.catalogue.get_mut(id) else { return Ok(None) };
+        let rest = match rework {
+            Rework::Pack if id.kind() != TableKind::Map => self.repack(id, plan, from)?,
+            _ => table.rework(&mut self.pager, plan, rework, from.rank)?.map(Bookmark::first_of),
+        };
+        if let (None, Some(table)) = (&rest, self.catalogue.get_mut(id)) {
+            table.rebalance(&mut self.pager, plan)?;
+        }
+        Ok(rest)
+    }
+
+    /// Whether this closing may go over the whole file for a small gain. Where each opening
+    /// writes little, only one in so many does, as some tables can never be packed to the aim.
+    fn is_tidying_due(&self) -> bool {
+        // Until a log is merged, spare room in the pages is what a bulk load was asked to leave.
+        let has_merged_a_log = self.spare_logs.iter().any(Option::is_some);
+        let paid_pages = TIDIED_PAGES_PER_WRITTEN * self.pager.written_pages().max(1);
+        let period = u64::from(self.root.end().0).div_ceil(paid_pages);
+        // An opening takes a generation or more. Mixed, they fall into no pattern.
+        has_merged_a_log
+            && derive_seed(0, self.root.next_generation()).is_multiple_of(period.into())
     }
 }

@@ -12,10 +12,13 @@ use crate::bulk::Stream;
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
 use crate::order::Hasher;
-use crate::pager::{PageNo, Pager};
+use crate::pager::{Extents, FIRST_DATA_PAGE, PageNo, Pager, Space};
 use crate::storage::{Home, IfExists, Staging};
 use crate::table_id::{TableId, TableKind};
 use crate::tree::Fill;
+
+/// In a smaller file, a spare page or two would count.
+const LEAST_PAGES_TO_KEEP_FRONT_FREE: u64 = 256;
 
 /// What a load is told besides its entries.
 #[derive(Clone, Copy)]
@@ -137,10 +140,26 @@ impl NewFile {
         loading: Loading,
         stream: &mut Stream<'_>,
     ) -> Result<()> {
+        self.keep_front_free(stream.total.total_bytes / loading.fill_bytes as u64, 1);
         let hasher = self.hasher().clone();
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;
         self.store.stamp(loading.host_position, &self.config)
+    }
+
+    /// Leaves room at the front for the catalogue and the directories, which are written last.
+    /// A file that loses its end can then still be salvaged. Requires that nothing is written yet.
+    pub(super) fn keep_front_free(&mut self, page_count: u64, table_count: u64) {
+        if page_count >= LEAST_PAGES_TO_KEEP_FRONT_FREE {
+            let buckets = page_count / self.config.geometry.bucket_pages.max(2);
+            let directories = buckets / 128 + buckets.min(table_count);
+            let catalogue_and_free_map = 2 + table_count / 16;
+            let end = FIRST_DATA_PAGE.plus((directories + catalogue_and_free_map) as u32);
+            let mut front = Extents::default();
+            front.insert(FIRST_DATA_PAGE..end);
+            // These are held until the root is about to be published.
+            self.store.pager.space = Space::new(end, front, self.store.root.sequence.get());
+        }
     }
 
     /// Fills an empty table, readied for `page_count` pages. Returns its length.

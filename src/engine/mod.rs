@@ -25,6 +25,7 @@ mod scan;
 mod state;
 mod store;
 mod tables;
+mod usage;
 mod verify;
 mod version;
 mod writes;

@@ -91,11 +91,13 @@ impl Engine {
     }
 
     pub(crate) fn drop_table(&self, name: &str) -> Result<()> {
-        self.change_tables(|store, _| store.drop_table(store.named_table(name)?))
+        self.change_tables(|store, _| store.drop_table(store.named_table(name)?))?;
+        self.shrink_if_mostly_free()
     }
 
     pub(crate) fn clear_table(&self, id: TableId) -> Result<()> {
-        self.change_tables(|store, now| store.clear_table(id, now))
+        self.change_tables(|store, now| store.clear_table(id, now))?;
+        self.shrink_if_mostly_free()
     }
 
     /// Drops the nameless tables that loads left when an earlier writer crashed.

@@ -18,6 +18,8 @@ pub(crate) struct Gap {
 pub(crate) struct Cursor<'a> {
     pages: &'a Pages,
     order: Order<'a>,
+    /// Entries before this are passed over.
+    first: Position<'a>,
     /// The next is last.
     unread: Vec<Subtree>,
     leaf: Block<'a>,
@@ -49,8 +51,9 @@ impl Subtree {
 impl<'a> Cursor<'a> {
     /// A cursor at its end.
     pub(crate) fn new(pages: &'a Pages, order: Order<'a>) -> Self {
-        let (unread, leaf_block, ranks) = Default::default();
-        Self { pages, order, unread, leaf: Block::Mapped(&[]), leaf_block, ranks, next_index: 0 }
+        let (unread, leaf_block, ranks, next_index) = Default::default();
+        let (first, leaf) = (Position::START, Block::Mapped(&[]));
+        Self { pages, order, first, unread, leaf, leaf_block, ranks, next_index }
     }
 
     /// Where the last entry came from.
@@ -58,8 +61,9 @@ impl<'a> Cursor<'a> {
         self.leaf_block
     }
 
-    /// Goes on with `tree`, which covers `span`. Requires that the cursor is at its end.
-    pub(crate) fn enter(&mut self, tree: Tree, span: Span<'_>) {
+    /// Goes on at `first` in `tree`, which covers `span`. Requires that the cursor is at its end.
+    pub(crate) fn enter(&mut self, tree: Tree, span: Span<'_>, first: Position<'a>) {
+        self.first = first;
         self.unread.extend((!tree.is_empty()).then(|| Subtree::new(tree, span)));
     }
 
@@ -86,8 +90,9 @@ impl<'a> Cursor<'a> {
         let page = Page::parse(&block).ok_or_else(malformed)?;
         if tree.height > 0 {
             let child = |index| page.child(index, tree, span).map(|(t, s)| Subtree::new(t, s));
-            let children: Vec<_> =
+            let mut children: Vec<_> =
                 (0..page.len()).map(child).collect::<Option<_>>().ok_or_else(malformed)?;
+            children.retain(|child| self.first.is_before(child.span().end));
             self.pages.will_read(children.iter().map(|child| child.tree.root));
             self.unread.extend(children.into_iter().rev());
             return Ok(());
@@ -99,7 +104,8 @@ impl<'a> Cursor<'a> {
             (is_within && last.replace(at) < Some(at)).then_some(at.rank)
         };
         let ranks: Option<_> = (0..page.len()).map(rank_if_in_order).collect();
-        (self.ranks, self.next_index) = (ranks.ok_or_else(malformed)?, 0);
+        (self.ranks, self.next_index) =
+            ranks.zip(page.seek(self.order, self.first)).ok_or_else(malformed)?;
         (self.leaf, self.leaf_block) = (block, tree.root);
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! is read. Every block is checked as it is read, and no damage gets a fresh checksum.
 
 mod losses;
+mod repack;
 mod salvage;
 mod source;
 mod stored;
@@ -11,12 +12,13 @@ mod stored;
 use std::path::Path;
 
 use losses::Losses;
+pub(super) use repack::Bookmark;
 pub use salvage::Salvage;
 pub(crate) use salvage::salvage;
 use source::Source;
 use stored::StoredChanges;
 
-use super::{Config, Engine, NewFile, Version, View};
+use super::{Config, Engine, NewFile, Start, Version, View};
 use crate::error::{Error, Result};
 use crate::limits::PAGE_BYTES;
 use crate::order::Position;
@@ -64,15 +66,17 @@ impl Version {
 
     /// Returns the number of entries.
     fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: &mut Losses) -> Result<u64> {
-        let mut entries = 0;
+        let (mut entries, start) = (0, Start { at: Position::START, member: &[] });
+        let page_count = u64::from(self.base.pages.end().0) + self.log_bytes() / PAGE_BYTES as u64;
+        copy.keep_front_free(page_count, self.base.catalogue.tables().count() as u64);
         for table in self.base.catalogue.tables() {
             // A load is still filling a table that has no name.
             let Some(name) = &table.name else { continue };
             let id = copy.add_table(name, table.id.kind(), Some(table.fingerprint_secret))?.id;
             let view = self.view(table.id, until)?;
-            entries += view.with_overlay(&view.span, Position::START, |overlay| {
+            entries += view.with_overlay(&view.span, start.at, |overlay| {
                 let page_count = fewest_pages(&view, overlay.most_changes() as u64);
-                let stored = StoredChanges::new(&view, losses)?;
+                let stored = StoredChanges::new(&view, start, losses)?;
                 copy.fill(id, page_count, &mut Source::new(stored, overlay))
             })?;
         }

@@ -2,10 +2,10 @@
 
 use super::Losses;
 use crate::catalogue::{Changes, Set, long_value_block};
-use crate::engine::View;
 use crate::engine::verify::makes_sense;
+use crate::engine::{Start, View};
 use crate::error::Result;
-use crate::order::{Order, Span};
+use crate::order::{Order, Position, Span};
 use crate::pager::{BlockRef, Check, Pager};
 use crate::record::{Change, Op, Pair, Record, take_varint};
 use crate::tree::{Cursor, Gap};
@@ -13,6 +13,7 @@ use crate::tree::{Cursor, Gap};
 /// Holds one page of the table and one of a set. A long value stays where it is until written.
 pub(super) struct StoredChanges<'a> {
     view: &'a View<'a>,
+    start: Start<'a>,
     losses: &'a mut Losses,
     /// The first rank of the next bucket.
     next_bucket: Option<u64>,
@@ -28,11 +29,16 @@ pub(super) struct StoredChanges<'a> {
 }
 
 impl<'a> StoredChanges<'a> {
-    pub(super) fn new(view: &'a View<'a>, losses: &'a mut Losses) -> Result<Self> {
+    pub(super) fn new(
+        view: &'a View<'a>,
+        start: Start<'a>,
+        losses: &'a mut Losses,
+    ) -> Result<Self> {
         let mut changes = Self {
             view,
+            start,
             losses,
-            next_bucket: Some(0),
+            next_bucket: Some(start.at.rank),
             entries: Cursor::new(&view.base.pages, view.order()),
             large_set: Cursor::new(&view.base.pages, Order::Bytes),
             small_set: (Vec::new(), 0),
@@ -42,6 +48,13 @@ impl<'a> StoredChanges<'a> {
             key_len: 0,
         };
         changes.advance()?;
+        // A small set is read from its front.
+        while changes.current().is_some_and(|change| {
+            change.position() == start.at
+                && change.record.member().is_some_and(|member| member < start.member)
+        }) {
+            changes.advance()?;
+        }
         Ok(changes)
     }
 
@@ -77,7 +90,11 @@ impl<'a> StoredChanges<'a> {
         entry.pair.bytes.clone_into(&mut self.pair);
         let value = entry.pair.value();
         match Set::new(value, entry.is_external) {
-            Set::Large(set) if holds_sets => self.large_set.enter(set.tree, Span::ALL),
+            Set::Large(set) if holds_sets => {
+                let is_first = self.start.at == Position { rank, key: entry.pair.key() };
+                let first = if is_first { self.start.member } else { &[] };
+                self.large_set.enter(set.tree, Span::ALL, Order::Bytes.position(first));
+            }
             Set::Small(_) if holds_sets => self.small_set = (value.to_vec(), 0),
             _ if !entry.is_external => self.op = Some(Op::Insert),
             _ => {
@@ -103,7 +120,7 @@ impl<'a> StoredChanges<'a> {
             let block = directory.blocks().find(|&b| pages.read(b, Check::Always).is_err());
             Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
         })?;
-        self.entries.enter(tree, bucket.span());
+        self.entries.enter(tree, bucket.span(), self.start.at);
         Ok(true)
     }
 

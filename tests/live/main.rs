@@ -1,0 +1,9 @@
+//! Living with an index: other processes, backup, salvage, inspection, and getting space back.
+
+mod backup;
+mod history;
+mod inspect;
+#[cfg(target_os = "linux")]
+mod processes;
+mod salvage;
+mod space;
