@@ -112,7 +112,7 @@ fn a_backup_refuses_the_files_of_the_index_and_a_taken_path() {
 
 #[test]
 fn a_backup_fails_on_damage_even_to_what_was_read_before() {
-    let sound = closed_index(100);
+    let sound = closed_index(150);
     for role in [PageRole::Branch, PageRole::Data, PageRole::LongValue, PageRole::LargeSet] {
         let disk = sound.fork();
         let index = on(&disk).open_read_only(PATH).unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hashindex::kind::Map;
 use hashindex::storage::sim::{CallKind, Fault, Moment, SimDisk};
-use hashindex::{Durability, Error, HashIndex, PageRole, Place, Salvage};
+use hashindex::{BulkOptions, Durability, Error, HashIndex, IfExists, PageRole, Place, Salvage};
 
 use crate::history::{
     COPY, Contents, PAGE_BYTES, PATH, check, closed_index, commit, contents_after, contents_of,
@@ -113,6 +113,22 @@ fn a_file_cut_anywhere_loses_what_is_reported_and_no_more() {
         let disk = original.fork();
         disk.replace_file(PATH, &bytes[..len]);
         check_losses(&disk, &sound);
+    }
+}
+
+#[test]
+fn a_built_file_or_a_backup_that_is_cut_in_half_keeps_about_half() {
+    let disk = SimDisk::new(1);
+    let options = HashIndex::options().storage(disk.clone());
+    let mut loader = BulkOptions::new().index_options(options).create("/built").unwrap();
+    (0..20_000).for_each(|key: u32| loader.add(key.to_be_bytes(), [1; 200]).unwrap());
+    let sound = loader.finish().unwrap();
+    sound.backup("/backup", IfExists::Fail).unwrap();
+    for bytes in ["/built", "/backup"].map(|path| disk.read_file(path).unwrap()) {
+        let cut = SimDisk::new(1);
+        cut.replace_file(PATH, &bytes[..bytes.len() / 2]);
+        let lost = check_losses(&cut, &sound).1.len();
+        assert!((9_000..13_000).contains(&lost), "{lost}");
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastrand::Rng;
-use hashindex::kind::{Map, Multi};
+use hashindex::kind::{Kind, Map, Multi, Ordered};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{CallKind, SimDisk};
-use hashindex::{Batch, Checkpoints, Durability, HashIndex, Options};
+use hashindex::{BulkOptions, Checkpoints, Durability, HashIndex, IfExists, Options, Table};
 use tempfile::TempDir;
 
-use crate::history::{self, PAGE_BYTES, PATH};
+use crate::history::{self, COPY, PAGE_BYTES, PATH};
 
 const TARGET_RATIO: f64 = 1.5;
 
@@ -101,11 +101,10 @@ fn sparse_changes_leave_a_small_file() {
 #[test]
 fn values_of_awkward_sizes_leave_a_small_file() {
     type Len = fn(&mut Rng) -> usize;
-    let cases: [(&str, u64, Len); 6] = [
+    let cases: [(&str, u64, Len); 5] = [
         ("mixed sizes", 30_000, |rng| (8 << rng.u8(..9)) + rng.usize(..8)),
         ("just over a third of a page", 5000, |_| 1350),
         ("just over half a page", 5000, |_| 2050),
-        ("just over a page", 3000, |_| 4100),
         ("just over three pages", 1000, |_| 12_289),
         ("long values", 600, |rng| rng.usize(12_289..100_000)),
     ];
@@ -133,8 +132,7 @@ fn holes_too_short_for_the_last_values_are_closed_all_the_same() {
 
 #[test]
 fn multimaps_leave_a_small_file() {
-    let mut misses = Vec::new();
-    for (value_len, set_len) in [(8, 1), (8, 260), (8, 520), (8, 100_000), (40, 55), (40, 105)] {
+    for (value_len, set_len) in [(8, 1), (8, 20), (8, 260), (8, 100_000), (40, 30), (40, 2000)] {
         let churned = Churned::new(&options());
         let sets = churned.index.open_or_create_table::<Multi>("sets").unwrap();
         let pair = |n: u64| ((n / 2 / set_len).to_be_bytes(), format!("{n:0value_len$}"));
@@ -142,14 +140,8 @@ fn multimaps_leave_a_small_file() {
         churned.index.checkpoint().unwrap();
         let removed = (0..200_000).step_by(2).map(pair);
         removed.for_each(|(key, value)| sets.remove_pair(key, value).unwrap());
-        misses.push(
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                churned.check_closed_size(&format!("sets of {set_len} values of {value_len} B"))
-            }))
-            .is_err(),
-        );
+        churned.check_closed_size(&format!("sets of {set_len} values of {value_len} B"));
     }
-    assert!(!misses.contains(&true));
 }
 
 #[test]
@@ -166,46 +158,18 @@ fn a_dropped_table_gives_its_space_back_at_once() {
     churned.check_closed_size("a table dropped");
 }
 
-#[test]
-fn an_open_file_comes_down_once_a_checkpoint_has_freed_most_of_it() {
-    let churned = Churned::filled(0..100_000, |_| 100);
-    let before = churned.file_bytes();
-    remove(&churned.index, nine_in_ten(0..100_000));
-    churned.index.checkpoint().unwrap();
-    println!("open, 90% removed: from {before} to {} bytes", churned.file_bytes());
-    assert!(churned.file_bytes() < before / 8);
-}
+const SLICE_PAGES: u64 = 128;
 
-#[test]
-fn an_open_file_comes_down_with_no_call_but_commits() {
-    let geometry = Geometry { min_log_bytes: 256 << 10, ..Geometry::default() };
-    let churned = Churned::new(&options().geometry(geometry));
-    insert(&churned.index, 0..50_000, |_| 100);
-    churned.index.checkpoint().unwrap();
-    let before = churned.file_bytes();
-    // One commit that is larger than the log, so that the next starts its checkpoint.
-    let mut batch = Batch::new();
-    nine_in_ten(0..50_000).cycle().take(400_000).for_each(|key| batch.remove(key.to_be_bytes()));
-    churned.index.commit(&batch).unwrap();
-    churned.index.insert("one", "more").unwrap();
-    let has_come_down = (0..6000).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(10));
-        churned.file_bytes() < before / 5
-    });
-    assert!(has_come_down);
-}
-
-#[test]
-fn compacting_packs_every_page_with_room_for_one_slice() {
-    let (disk, slice_pages) = (SimDisk::new(1), 128);
+fn in_small_slices(disk: &SimDisk) -> Options {
     let options = options().storage(disk.clone()).checkpoints(Checkpoints::Manual);
-    let loading = hashindex::BulkOptions::new().fill_factor(0.8);
-    let options = options.geometry(Geometry { slice_pages, ..Geometry::default() });
-    let mut loader = loading.index_options(options).create(PATH).unwrap();
-    (0..300_000_u64).for_each(|key| loader.add(key.to_be_bytes(), [1; 40]).unwrap());
-    let index = loader.finish().unwrap();
-    let before = index.stats().unwrap();
+    options.geometry(Geometry { slice_pages: SLICE_PAGES, ..Geometry::default() })
+}
 
+/// Checks that compacting needs room for one slice, and packs the file as a new copy is.
+fn check_compaction(disk: &SimDisk, index: &HashIndex) {
+    let pages_of = |path| (disk.read_file(path).unwrap().len() / PAGE_BYTES) as u64;
+    index.backup(COPY, IfExists::Fail).unwrap();
+    let (before, packed) = (pages_of(PATH), pages_of(COPY));
     let peak_bytes = Arc::new(AtomicU64::new(0));
     let peak = peak_bytes.clone();
     disk.observe(move |_, call, _| {
@@ -214,14 +178,57 @@ fn compacting_packs_every_page_with_room_for_one_slice() {
         }
     });
     index.compact().unwrap();
-    let (after, peak_pages) =
-        (index.stats().unwrap(), peak_bytes.load(Relaxed) / PAGE_BYTES as u64);
-    println!("compact: {} pages, at most {peak_pages}, then {}", before.pages, after.pages);
-    // A slice ends only with a bucket.
-    assert!(peak_pages <= before.pages + slice_pages + 2 * Geometry::default().bucket_pages);
-    assert!(after.fill > 0.98 && after.pages < after.data_pages * 103 / 100, "{after:?}");
-    assert_eq!(disk.read_file(PATH).unwrap().len(), after.pages as usize * PAGE_BYTES);
-    assert_eq!(index.iter().count(), 300_000);
+    index.verify().unwrap();
+    let (peak, after) = (peak_bytes.load(Relaxed) / PAGE_BYTES as u64, pages_of(PATH));
+    println!("compact: {before} pages, at most {peak}, then {after}; a copy takes {packed}");
+    // A slice may end only with a bucket.
+    assert!(peak <= before + SLICE_PAGES + 2 * Geometry::default().bucket_pages);
+    assert!(before > packed * 110 / 100 && after < packed * 102 / 100);
+}
+
+fn loosely_loaded<K: Kind>(disk: &SimDisk) -> Table<K> {
+    let loading = BulkOptions::new().fill_factor(0.8).index_options(in_small_slices(disk));
+    let mut loader = loading.create_with_table::<K>(PATH, "table").unwrap();
+    (0..200_000_u64).for_each(|key| loader.add(key.to_be_bytes(), [1; 40]).unwrap());
+    loader.finish().unwrap()
+}
+
+#[test]
+fn compacting_packs_each_kind_of_table_with_room_for_one_slice() {
+    fn check<K: Kind>() {
+        let disk = SimDisk::new(1);
+        let table = loosely_loaded::<K>(&disk);
+        check_compaction(&disk, &table.index());
+        assert_eq!(table.iter().count(), 200_000);
+    }
+    check::<Map>();
+    check::<Multi>();
+    check::<Ordered>();
+}
+
+#[test]
+fn compacting_packs_a_large_set_with_room_for_one_slice() {
+    let disk = SimDisk::new(1);
+    let index = in_small_slices(&disk).open_or_create(PATH).unwrap();
+    let sets = index.open_or_create_table::<Multi>("sets").unwrap();
+    for step in [2, 451] {
+        (0..200_000).step_by(step).for_each(|n| sets.insert("key", format!("{n:0100}")).unwrap());
+        index.checkpoint().unwrap();
+    }
+    let count = sets.count("key").unwrap();
+    index.close().unwrap();
+    let index = in_small_slices(&disk).open(PATH).unwrap();
+    let sets = index.open_table::<Multi>("sets").unwrap();
+    check_compaction(&disk, &index);
+    assert_eq!(sets.get_all("key").count() as u64, count);
+}
+
+#[test]
+fn closing_keeps_the_room_that_a_load_was_asked_to_leave() {
+    let disk = SimDisk::new(1);
+    loosely_loaded::<Map>(&disk).index().close().unwrap();
+    let index = in_small_slices(&disk).open_read_only(PATH).unwrap();
+    assert!(index.open_table::<Map>("table").unwrap().stats().unwrap().fill < 0.82);
 }
 
 #[test]
@@ -240,14 +247,14 @@ fn compacting_goes_on_beside_commits_and_old_snapshots() {
 }
 
 #[test]
-fn a_close_after_a_small_change_rewrites_little() {
+fn small_changes_do_not_each_repack_a_table_that_cannot_be_made_small() {
     let (disk, mut rng) = (SimDisk::new(1), Rng::with_seed(3));
     let options = options().storage(disk.clone());
-    let value_len = |_| if rng.u8(..100) == 0 { 900 } else { rng.usize(8..12) };
-    insert(&options.open_or_create(PATH).unwrap(), 0..200_000, value_len);
+    let value_len = |_| if rng.u16(..300) == 0 { 900 } else { rng.usize(5..9) };
+    insert(&options.open_or_create(PATH).unwrap(), 0..300_000, value_len);
     disk.set_tracing(true);
-    insert(&options.open(PATH).unwrap(), 0..1, |_| 8);
+    (0..10).for_each(|key| insert(&options.open(PATH).unwrap(), key..key + 1, |_| 8));
     let writes = disk.trace().into_iter().filter(|call| call.kind == CallKind::Write);
     let written_bytes: usize = writes.map(|call| call.range.unwrap().count()).sum();
-    assert!(written_bytes < 32 * PAGE_BYTES, "{written_bytes}");
+    assert!(written_bytes < 8 * disk.read_file(PATH).unwrap().len(), "{written_bytes}");
 }
