@@ -123,7 +123,8 @@ impl Engine {
         self.finish_checkpoint()?;
         self.freeze(&turn)?;
         drop(turn);
-        self.finish_checkpoint()
+        self.finish_checkpoint()?;
+        self.shrink_if_mostly_free()
     }
 
     /// Merges all that is committed, and leaves no log.
@@ -163,7 +164,7 @@ impl Engine {
                 self.checkpoint_advanced.notify_all();
                 // A logger may itself write to the index.
                 drop(state);
-                if let Err(error) = step
+                if let Err(error) = step.and_then(|_| self.shrink_if_mostly_free())
                     && !matches!(error, Error::Closed { .. })
                 {
                     log::error!("the checkpoint of {} stopped: {error}", self.path().display());

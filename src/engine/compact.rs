@@ -48,11 +48,10 @@ impl Engine {
 
     /// For an index that stays open. Requires that this thread does not hold the turn.
     pub(super) fn shrink_if_mostly_free(&self) -> Result<()> {
-        let shrunk =
-            self.usage().and_then(|usage| match usage.is_mostly_free(self.config.geometry) {
-                true => self.shrink(Urgency::WhileIdle),
-                false => Ok(()),
-            });
+        let shrunk = self.usage().and_then(|usage| match usage.is_mostly_free() {
+            true => self.shrink(Urgency::WhileIdle),
+            false => Ok(()),
+        });
         match shrunk {
             // The caller's own work is done, and neither of these stops later writes.
             Err(Error::Closed { .. }) => Ok(()),

@@ -4,7 +4,7 @@
 //! only roughly, so they are guessed low.
 
 use crate::catalogue::{Catalogue, StoredTable};
-use crate::limits::{Geometry, PAGE_BYTES};
+use crate::limits::PAGE_BYTES;
 use crate::pager::{PageNo, Space};
 
 /// Leaves room, below 1.5, for the waste that is too small to be worth the work.
@@ -13,6 +13,7 @@ const TOLERATED_RATIO: f64 = 1.42;
 const SMALLEST_GAIN: f64 = 1.0 / 64.0;
 /// This much unused space is left alone in a file of any size.
 const TOLERATED_PAGES: u32 = 16;
+const TOLERATED_PAGES_WHILE_OPEN: u32 = 256;
 /// A leaf's header and guide.
 const LEAF_OVERHEAD_BYTES: f64 = 58.0;
 /// A tag, and a slot where sizes differ.
@@ -61,9 +62,8 @@ impl Usage {
     }
 
     /// A checkpoint of a small index leaves half the file free, and the next one needs that half.
-    pub(super) fn is_mostly_free(&self, geometry: Geometry) -> bool {
-        let least_pages = u64::from(TOLERATED_PAGES) + geometry.slice_pages / 16;
-        self.free_pages > self.end.0 / 3 * 2 && u64::from(self.free_pages) > least_pages
+    pub(super) fn is_mostly_free(&self) -> bool {
+        self.free_pages > (self.end.0 / 3 * 2).max(TOLERATED_PAGES_WHILE_OPEN)
     }
 }
 

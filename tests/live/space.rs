@@ -9,7 +9,7 @@ use fastrand::Rng;
 use hashindex::kind::{Kind, Map, Multi, Ordered};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{CallKind, SimDisk};
-use hashindex::{BulkOptions, Checkpoints, Durability, HashIndex, IfExists, Options, Table};
+use hashindex::{Batch, BulkOptions, Checkpoints, Durability, HashIndex, IfExists, Options, Table};
 use tempfile::TempDir;
 
 use crate::history::{self, COPY, PAGE_BYTES, PATH};
@@ -156,6 +156,35 @@ fn a_dropped_table_gives_its_space_back_at_once() {
     churned.index.drop_table("dropped").unwrap();
     assert!(churned.file_bytes() < before / 5);
     churned.check_closed_size("a table dropped");
+}
+
+#[test]
+fn an_open_file_comes_down_once_a_checkpoint_has_freed_most_of_it() {
+    let churned = Churned::filled(0..100_000, |_| 100);
+    let before = churned.file_bytes();
+    remove(&churned.index, nine_in_ten(0..100_000));
+    churned.index.checkpoint().unwrap();
+    println!("open, 90% removed: from {before} to {} bytes", churned.file_bytes());
+    assert!(churned.file_bytes() < before / 8);
+}
+
+#[test]
+fn an_open_file_comes_down_with_no_call_but_commits() {
+    let geometry = Geometry { min_log_bytes: 256 << 10, ..Geometry::default() };
+    let churned = Churned::new(&options().geometry(geometry));
+    insert(&churned.index, 0..50_000, |_| 100);
+    churned.index.checkpoint().unwrap();
+    let before = churned.file_bytes();
+    // One commit that is larger than the log, so that the next starts its checkpoint.
+    let mut batch = Batch::new();
+    nine_in_ten(0..50_000).cycle().take(400_000).for_each(|key| batch.remove(key.to_be_bytes()));
+    churned.index.commit(&batch).unwrap();
+    churned.index.insert("one", "more").unwrap();
+    let has_come_down = (0..6000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        churned.file_bytes() < before / 5
+    });
+    assert!(has_come_down);
 }
 
 const SLICE_PAGES: u64 = 128;
