@@ -61,3 +61,11 @@ pub use table::{Table, TableInfo};
 pub use table_id::TableKind;
 pub use transaction::{Transaction, TransactionTable};
 pub use value::Value;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/operations.md")]
+struct OperationsManual;
