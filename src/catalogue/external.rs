@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::error::Result;
 use crate::order::{Order, Span, same_bytes};
-use crate::pager::{BlockRef, Check, PageNo, Pager, Pages};
+use crate::pager::{BlockRef, Check, Pager, Pages, Zone};
 use crate::record::take_varint;
 use crate::tree::{self, Flow, Stored, Tree};
 
@@ -142,22 +142,22 @@ pub(crate) fn free_tree(
     })
 }
 
-/// Moves a tree, with all that its entries point to, below `limit` as far as there is room.
+/// Moves a tree, with all that its entries point to, out of `zone`.
 pub(super) fn relocate(
     tree: Tree,
     span: Span<'_>,
     holds_sets: bool,
     pages: &Pages,
     pager: &mut Pager,
-    limit: PageNo,
+    zone: Zone,
 ) -> Result<Tree> {
-    tree::relocate(tree, span, pages, pager, limit, &mut |pager, pointer| {
+    tree::relocate(tree, span, pages, pager, zone, &mut |pager, pointer| {
         if let Set::Large(set) = Set::new(pointer, holds_sets) {
-            let tree = relocate(set.tree, Span::ALL, false, pages, pager, limit)?;
+            let tree = relocate(set.tree, Span::ALL, false, pages, pager, zone)?;
             return Ok((tree != set.tree).then(|| LargeSet { tree, ..set }.as_bytes().to_vec()));
         }
         let block = long_value_block(pointer);
-        if block.pages().end <= limit || !pager.space.has_hole_before(block.pages()) {
+        if !zone.moves(block, &mut pager.space) {
             return Ok(None);
         }
         pager.free(block);

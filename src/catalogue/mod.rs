@@ -19,7 +19,7 @@ pub(crate) use table::{Plan, Rework, StoredTable};
 
 use crate::error::Result;
 use crate::order::{Order, Span};
-use crate::pager::{PageNo, Pager, Pages};
+use crate::pager::{Pager, Pages, Zone};
 use crate::record::{Op, put_record};
 use crate::table_id::TableId;
 use crate::tree::{Builder, Fill, Merge, Rewrite, Stored, Tally, Tree, finished};
@@ -87,10 +87,10 @@ impl Catalogue {
         self.unsaved.insert(id);
     }
 
-    /// Moves the catalogue's own pages below `limit`.
-    pub(crate) fn relocate(&mut self, pager: &mut Pager, limit: PageNo) -> Result<()> {
+    /// Moves the catalogue's own pages out of `zone`.
+    pub(crate) fn relocate(&mut self, pager: &mut Pager, zone: Zone) -> Result<()> {
         let pages = pager.pages().clone();
-        self.tree = external::relocate(self.tree, Span::ALL, false, &pages, pager, limit)?;
+        self.tree = external::relocate(self.tree, Span::ALL, false, &pages, pager, zone)?;
         Ok(())
     }
 

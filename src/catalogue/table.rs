@@ -11,7 +11,7 @@ use super::{Changes, TableEdits, external, free_tree};
 use crate::error::Result;
 use crate::hash::{Directory, Splitter};
 use crate::order::{Hasher, Order};
-use crate::pager::{PageNo, Pager};
+use crate::pager::{Pager, Zone};
 use crate::table_id::TableId;
 use crate::tree::{Builder, Edits, Fill, Merge, NoEdits, Rewrite, Tally, Tree};
 use crate::wal::Lsn;
@@ -59,8 +59,8 @@ pub(crate) struct Plan<'a> {
 pub(crate) enum Rework {
     /// Fills every leaf.
     Pack,
-    /// Moves blocks below this page.
-    Relocate(PageNo),
+    /// Moves blocks toward the front.
+    Relocate(Zone),
 }
 
 impl StoredTable {
@@ -203,8 +203,8 @@ impl StoredTable {
                     )?;
                     out.finish(pager)?
                 }
-                Rework::Relocate(limit) => {
-                    external::relocate(old, span, self.id.holds_sets(), pages, pager, limit)?
+                Rework::Relocate(zone) => {
+                    external::relocate(old, span, self.id.holds_sets(), pages, pager, zone)?
                 }
             };
             if new != old {
@@ -214,8 +214,8 @@ impl StoredTable {
                 break;
             }
         }
-        if let Rework::Relocate(limit) = rework {
-            self.directory.relocate(pager, limit)?;
+        if let Rework::Relocate(zone) = rework {
+            self.directory.relocate(pager, zone)?;
         }
         self.tally = out.tally;
         Ok(buckets.next().map(|bucket| bucket.ranks().0))

@@ -1,7 +1,7 @@
 //! Giving space back: packing pages, moving them to the front, and cutting the file.
 //!
-//! All of it goes in slices, beside writers, and needs room for one slice only. It happens
-//! unasked only where much is unused, so the work is paid for by the changes that freed the space.
+//! All of it goes in slices, beside writers, and as a rule needs room for one slice only. It
+//! happens unasked only where much is unused, so the changes that freed the space pay for it.
 
 use super::copy::Bookmark;
 use super::usage::{Usage, is_loose};
@@ -9,11 +9,13 @@ use super::{Engine, Store};
 use crate::catalogue::{Plan, Rework, StoredTable};
 use crate::error::{Error, Result};
 use crate::order::derive_seed;
-use crate::pager::PageNo;
+use crate::pager::{PageNo, Zone};
 use crate::table_id::{TableId, TableKind};
 
 /// Moving a block rewrites those above it, which may land high and need another pass.
-const MOST_PASSES: usize = 12;
+const MOST_PASSES: usize = 6;
+/// Each takes a pass, and the file may grow by one.
+const STRETCH_COUNT: u32 = 8;
 /// On average, closing spends no more than this on a small gain.
 const TIDIED_PAGES_PER_WRITTEN: u64 = 32;
 
@@ -64,31 +66,39 @@ impl Engine {
     }
 
     fn shrink(&self, urgency: Urgency) -> Result<()> {
-        let mut usage = self.trim()?;
-        let mut is_stuck = false;
-        for _ in 0..MOST_PASSES {
-            let limit = match is_stuck {
-                false => usage.packed_end(),
-                true if usage.is_fragmented() => self.start_of_clearing(usage.packed_end())?,
-                true => break,
-            };
-            if limit >= usage.end || !self.rework(|_| true, Rework::Relocate(limit), urgency)? {
-                break;
-            }
-            let end_before = std::mem::replace(&mut usage, self.trim()?).end;
-            is_stuck = !is_stuck && usage.end.plus(end_before.0 / 256) >= end_before;
+        let usage = self.move_end_into_holes(urgency)?;
+        if urgency == Urgency::Asked && usage.is_fragmented() {
+            self.slide_down(usage.end)?;
+            self.move_end_into_holes(urgency)?;
         }
         Ok(())
     }
 
-    /// For blocks past `limit` that are too long for any hole. As many pages lie free before it
-    /// as those take, so moving all from here on into the holes clears a stretch that holds them.
-    fn start_of_clearing(&self, limit: PageNo) -> Result<PageNo> {
-        let base = self.version.load().base.clone();
-        let free = base.pages.read_free_map(base.root.free_map)?;
-        let holes = free.runs().take_while(|run| run.start < limit);
-        let hole_pages: u32 = holes.map(|run| run.end.min(limit).0 - run.start.0).sum();
-        Ok(PageNo(limit.0 - hole_pages))
+    fn move_end_into_holes(&self, urgency: Urgency) -> Result<Usage> {
+        let mut usage = self.trim()?;
+        for _ in 0..MOST_PASSES {
+            let (limit, end_before) = (usage.packed_end(), usage.end);
+            let relocate = Rework::Relocate(Zone::Past(limit));
+            if limit >= end_before || !self.rework(|_| true, relocate, urgency)? {
+                break;
+            }
+            usage = self.trim()?;
+            if usage.end >= end_before {
+                break;
+            }
+        }
+        Ok(usage)
+    }
+
+    /// Closes holes that are too short for the blocks. It empties one stretch of the file after
+    /// another, each into the room that those before it left. The first may go to the end.
+    fn slide_down(&self, end: PageNo) -> Result<()> {
+        let stretch_pages = end.0.div_ceil(STRETCH_COUNT);
+        for start in (0..end.0).step_by(stretch_pages as usize).map(PageNo) {
+            let stretch = Zone::Between(start, start.plus(stretch_pages));
+            self.rework(|_| true, Rework::Relocate(stretch), Urgency::Asked)?;
+        }
+        Ok(())
     }
 
     fn usage(&self) -> Result<Usage> {
@@ -142,8 +152,8 @@ impl Engine {
                     }
                 }
                 match rework {
-                    Rework::Relocate(limit) if to_do.is_empty() => {
-                        store.catalogue.relocate(&mut store.pager, limit)
+                    Rework::Relocate(zone) if to_do.is_empty() => {
+                        store.catalogue.relocate(&mut store.pager, zone)
                     }
                     _ => Ok(()),
                 }

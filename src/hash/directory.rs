@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Bucket, BucketCount};
 use crate::error::Result;
-use crate::pager::{BlockRef, Check, PageNo, Pager, Pages};
+use crate::pager::{BlockRef, Check, Pager, Pages, Zone};
 use crate::tree::Tree;
 
 const SEGMENT_BUCKETS: u32 = 256;
@@ -136,10 +136,10 @@ impl Directory {
         Ok(())
     }
 
-    /// Has the next [`Self::save`] rewrite the segments that lie past `limit`.
-    pub(crate) fn relocate(&mut self, pager: &mut Pager, limit: PageNo) -> Result<()> {
+    /// Has the next [`Self::save`] rewrite the segments that lie in `zone`.
+    pub(crate) fn relocate(&mut self, pager: &mut Pager, zone: Zone) -> Result<()> {
         for segment in 0..self.segments.len() {
-            if self.segments[segment].block.pages().end > limit {
+            if zone.moves(self.segments[segment].block, &mut pager.space) {
                 self.change(pager, segment)?;
             }
         }

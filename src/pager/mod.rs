@@ -10,9 +10,11 @@ mod held;
 mod pages;
 mod space;
 mod writer;
+mod zone;
 
 pub(crate) use block::{Block, BlockRef, FIRST_DATA_PAGE, PageNo};
 pub(crate) use extents::Extents;
 pub(crate) use pages::{Check, Pages};
 pub(crate) use space::Space;
 pub(crate) use writer::Pager;
+pub(crate) use zone::Zone;

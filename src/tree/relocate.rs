@@ -5,18 +5,18 @@ use zerocopy::IntoBytes;
 use super::{Page, Tree};
 use crate::error::Result;
 use crate::order::Span;
-use crate::pager::{Check, PageNo, Pager, Pages};
+use crate::pager::{Check, Pager, Pages, Zone};
 
 /// Moves what an external value points to, and returns the new value if it changed.
 pub(crate) type MoveExternal<'a> = dyn FnMut(&mut Pager, &[u8]) -> Result<Option<Vec<u8>>> + 'a;
 
-/// Rewrites the blocks that reach past `limit`, and those that lead to them.
+/// Rewrites the blocks in `zone`, and those that lead to them.
 pub(crate) fn relocate(
     tree: Tree,
     span: Span<'_>,
     pages: &Pages,
     pager: &mut Pager,
-    limit: PageNo,
+    zone: Zone,
     move_external: &mut MoveExternal<'_>,
 ) -> Result<Tree> {
     if tree.is_empty() {
@@ -25,7 +25,7 @@ pub(crate) fn relocate(
     let block = pages.read(tree.root, Check::Always)?;
     let malformed = || pages.malformed(tree.root);
     let page = Page::parse(&block).ok_or_else(malformed)?;
-    let mut copy = (tree.root.pages().end > limit).then(|| block.to_vec());
+    let mut copy = zone.moves(tree.root, &mut pager.space).then(|| block.to_vec());
     if tree.height > 0 {
         pages.will_read((0..page.len()).filter_map(|index| page.child_block(index)));
     }
@@ -35,7 +35,7 @@ pub(crate) fn relocate(
         let pointer = entry.pair.value();
         let moved = if tree.height > 0 {
             let (child, span) = page.child(index, tree, span).ok_or_else(malformed)?;
-            let moved = relocate(child, span, pages, pager, limit, move_external)?;
+            let moved = relocate(child, span, pages, pager, zone, move_external)?;
             (moved != child).then(|| moved.root.as_bytes().to_vec())
         } else if entry.is_external {
             move_external(pager, pointer)?

@@ -101,10 +101,13 @@ fn sparse_changes_leave_a_small_file() {
 #[test]
 fn values_of_awkward_sizes_leave_a_small_file() {
     type Len = fn(&mut Rng) -> usize;
-    let cases: [(&str, u64, Len); 5] = [
+    let cases: [(&str, u64, Len); 8] = [
         ("mixed sizes", 30_000, |rng| (8 << rng.u8(..9)) + rng.usize(..8)),
         ("just over a third of a page", 5000, |_| 1350),
         ("just over half a page", 5000, |_| 2050),
+        ("just over a page", 3000, |_| 4100),
+        ("just over two pages", 2000, |_| 8200),
+        ("one to three pages", 2000, |rng| rng.usize(4000..12_000)),
         ("just over three pages", 1000, |_| 12_289),
         ("long values", 600, |rng| rng.usize(12_289..100_000)),
     ];
