@@ -70,9 +70,9 @@ pub enum Place {
         /// The run's length.
         count: u32,
     },
-    /// The record that starts at this byte of a log.
+    /// A log, whose commits cannot be trusted from this byte on.
     Log {
-        /// The record's offset.
+        /// Where the last sound write ends, or a bad record starts.
         offset: u32,
     },
 }

@@ -1,4 +1,4 @@
-//! Opening an index, recovering it, and following another process's writer.
+//! Opening an index for writing, and recovering it.
 //!
 //! Recovery replays the logs into buffers and merges nothing, so it takes time by the logs' size
 //! alone. A writer then makes what it accepted durable, and publishes a root that vouches for it.
@@ -9,18 +9,15 @@ use std::sync::Arc;
 
 use super::generation::Generation;
 use super::root::Root;
-use super::version::{Base, Pin};
+use super::version::Base;
 use super::{Config, Engine, NewFile, State, Status, Store};
 use crate::damage::Place;
 use crate::error::{Error, Result};
 use crate::limits::check_memory;
 use crate::pager::{PageNo, Pages};
-use crate::storage::{Home, IfExists, OpenMode};
+use crate::storage::{File, Home, IfExists};
 use crate::sync::{ArcSwap, Condvar, Mutex};
 use crate::wal::{Log, LogFile, LogMark, Lsn, Search};
-
-/// How often a reader starts again because the writer moved on under it.
-const READ_ATTEMPTS: usize = 32;
 
 /// What opening found in the log of an index that was not closed, or was closed with its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,7 +75,7 @@ impl Engine {
             }
             store.root.set_host_position(state.host_position);
             store.change(|_| Ok(()))?;
-            state.base = store.base().clone();
+            (state.base, state.durable_host_position) = (store.base().clone(), state.host_position);
         } else {
             root.rewrite(&file, first_copy)?;
         }
@@ -88,30 +85,6 @@ impl Engine {
         let engine = Self::assemble(config, home, state, Some(store), recovery);
         engine.start_background_checkpoint();
         Ok(engine)
-    }
-
-    pub(crate) fn open_read_only(path: &Path, config: Config) -> Result<Arc<Self>> {
-        let home = config.home(path)?;
-        let file = Arc::new(home.open(home.path(), OpenMode::Read)?);
-        let _any_root = Pin::new(&file, 0)?;
-        let nothing = Root::new(0, 0);
-        let base = Arc::new(Base::load(nothing, config.open_pages(file, nothing.end())?)?);
-        let limit = config.generation_limit(&base.pages);
-        let mut state = State::new(Status::ReadOnly, base, limit);
-        let recovery = state.follow(&home, Search::Whole)?;
-        Ok(Self::assemble(config, home, state, None, recovery))
-    }
-
-    /// Has a read-only handle see all that the writer had written when this was called.
-    pub(crate) fn refresh(&self) -> Result<()> {
-        self.check_not_in_callback()?;
-        let mut state = self.lock();
-        if let Status::ReadOnly = state.status {
-            let _any_root = Pin::new(&self.file, 0)?;
-            state.follow(&self.home, Search::Recent)?;
-            state.publish_version();
-        }
-        Ok(())
     }
 
     pub(super) fn assemble(
@@ -143,48 +116,13 @@ impl Engine {
 }
 
 impl State {
-    /// Takes up the newest root, and its logs to their end. Requires a pin on any root.
-    fn follow(&mut self, home: &Home, search: Search) -> Result<Option<Recovery>> {
-        let recovery = self.follow_root(home, search)?;
-        // A table may have been made or cleared between that root and the last record read.
-        // A root from after that record knows.
-        self.follow_root(home, Search::ToMark)?;
-        Ok(recovery)
-    }
-
-    fn follow_root(&mut self, home: &Home, search: Search) -> Result<Option<Recovery>> {
-        let file = self.base.pages.file().clone();
-        let mut root = Root::read(&file).map(|(root, _)| root);
-        for _ in 0..READ_ATTEMPTS {
-            let adopted =
-                root.clone().and_then(|root| self.adopt(home, self.base_for(root)?, search));
-            if adopted.is_ok() {
-                return adopted;
-            }
-            // A failure counts only if it is not from reading while the writer published.
-            let earlier = std::mem::replace(&mut root, Root::read(&file).map(|(root, _)| root));
-            if earlier.as_ref().ok() == root.as_ref().ok() {
-                return adopted;
-            }
-        }
-        Err(Error::Locked { path: home.path().into() })
-    }
-
-    fn base_for(&self, root: Root) -> Result<Arc<Base>> {
-        if root.sequence <= self.base.root.sequence {
-            return Ok(self.base.clone());
-        }
-        check_length(self.base.pages.file(), &root)?;
-        let mut pages = self.base.pages.clone();
-        pages.set_end(root.end())?;
-        pages.forget_all();
-        let base = Base::load(root, pages)?;
-        base.pin()?;
-        Ok(Arc::new(base))
-    }
-
     /// Moves to `base` and replays what is new in its logs. A failure leaves what is visible.
-    fn adopt(&mut self, home: &Home, base: Arc<Base>, search: Search) -> Result<Option<Recovery>> {
+    pub(super) fn adopt(
+        &mut self,
+        home: &Home,
+        base: Arc<Base>,
+        search: Search,
+    ) -> Result<Option<Recovery>> {
         let mut recovery = Recovery::default();
         let mut opened = Vec::new();
         for (number, mark) in base.root.logs() {
@@ -221,7 +159,7 @@ impl State {
             self.active = Some(active);
         }
         self.frozen = live.pop().map(|(frozen, _)| frozen);
-        (self.durable, self.durable_host_position) = (self.visible, self.host_position);
+        self.durable = self.visible;
         self.base = base;
         Ok(self.active.as_ref().map(|_| recovery))
     }
@@ -246,7 +184,7 @@ fn open_log(home: &Home, pages: &Pages, generation: u64, mark: LogMark) -> Resul
     Log::open(LogFile::new(file, pages.is_mapped())?, generation, mark)
 }
 
-fn check_length(file: &crate::storage::File, root: &Root) -> Result<()> {
+pub(super) fn check_length(file: &File, root: &Root) -> Result<()> {
     match (root.end().offset(), file.size()?) {
         (expected, found) if found < expected => Err(file.truncated(expected, found)),
         _ => Ok(()),

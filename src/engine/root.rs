@@ -57,7 +57,7 @@ pub(crate) struct Root {
 const _: () = assert!(size_of::<Frame>() + size_of::<Root>() == 155);
 
 /// What one of the two pages holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum RootCopy {
     Valid(Root),
     Newer { version: u32, features: u32, is_intact: bool },
@@ -106,8 +106,11 @@ impl Root {
         let path = file.path().to_owned();
         match RootCopy::read_both(file)? {
             [RootCopy::Newer { version, features, is_intact: true }, _]
-            | [_, RootCopy::Newer { version, features, is_intact: true }]
-            | [RootCopy::Newer { version, features, .. }, RootCopy::Newer { .. }] => {
+            | [_, RootCopy::Newer { version, features, is_intact: true }] => {
+                Err(Error::NewerFormat { path, version, features })
+            }
+            // Damage is unlikely to change both copies alike.
+            [copy @ RootCopy::Newer { version, features, .. }, other] if copy == other => {
                 Err(Error::NewerFormat { path, version, features })
             }
             [RootCopy::Valid(first), RootCopy::Valid(second)]
@@ -124,6 +127,15 @@ impl Root {
                 "neither copy of the root is intact",
             )),
         }
+    }
+
+    /// A root that is sure to be on the disk: a copy is synced before the other is written.
+    pub(super) fn read_durable(file: &File) -> Result<Option<Self>> {
+        let valid = RootCopy::read_both(file)?.into_iter().filter_map(|copy| match copy {
+            RootCopy::Valid(root) => Some(root),
+            _ => None,
+        });
+        Ok(valid.min_by_key(|root| root.sequence))
     }
 
     /// The copies that are not intact, or are older than the root numbered `sequence`.

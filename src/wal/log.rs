@@ -39,6 +39,8 @@ pub(crate) struct Log {
     pub(super) synced: u32,
     pub(super) tail: Tail,
     pub(super) file_bytes: u64,
+    /// Whether replay found the remains of a write past the end.
+    pub(super) has_torn_tail: bool,
 }
 
 impl Log {
@@ -51,6 +53,7 @@ impl Log {
             generation,
             mark: LogMark { len: 0.into(), crc: 0.into(), ..mark },
             synced: 0,
+            has_torn_tail: false,
         })
     }
 

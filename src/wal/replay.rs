@@ -145,7 +145,7 @@ impl Log {
             self.copy_to_memory(found)?;
         }
         self.mark = LogMark { len: found.end.into(), crc: found.crc.into(), ..mark };
-        self.synced = found.vouched;
+        (self.synced, self.has_torn_tail) = (found.vouched, found.has_torn_tail);
         Ok(found)
     }
 
@@ -169,6 +169,10 @@ impl Log {
 
     /// Makes a recovered log durable, and ready for writes once a root has its new mark.
     pub(crate) fn settle(&mut self, new_salt: u64) -> Result<()> {
+        if std::mem::take(&mut self.has_torn_tail) {
+            // Spares the next recovery a report of the same loss. Nothing rests on this byte.
+            self.file.file.write(&[END_BYTE], self.mark.len.get().into())?;
+        }
         let unsynced = u64::from(self.synced)..self.mark.len.get().into();
         if !unsynced.is_empty() {
             // After a failed sync, the cache holds as clean what the disk lacks. Only writing

@@ -22,6 +22,7 @@ enum Change {
 pub(super) struct File {
     /// The latest name, for traces.
     pub(super) path: Arc<Path>,
+    pub(super) transfer_count: u64,
     cache: Contents,
     disk: Contents,
     unsynced: Vec<Change>,
@@ -31,13 +32,21 @@ pub(super) struct File {
 impl File {
     pub(super) fn new(path: Arc<Path>, contents: Contents) -> Self {
         let disk = contents.clone();
-        Self { path, cache: contents, disk, unsynced: Vec::new(), mirrors: Vec::new() }
+        Self {
+            path,
+            transfer_count: 0,
+            cache: contents,
+            disk,
+            unsynced: Vec::new(),
+            mirrors: Vec::new(),
+        }
     }
 
     /// A copy that nobody maps.
     pub(super) fn fork(&self) -> Self {
         Self {
             path: self.path.clone(),
+            transfer_count: 0,
             cache: self.cache.clone(),
             disk: self.disk.clone(),
             unsynced: self.unsynced.clone(),

@@ -33,14 +33,18 @@ impl State {
         if self.settings.read_only { Err(ErrorKind::ReadOnlyFilesystem.into()) } else { Ok(()) }
     }
 
-    /// How many of `len` bytes a read or a write transfers.
-    fn transfer_len(&mut self, len: usize) -> io::Result<usize> {
+    /// How many of `len` bytes a read or a write transfers. Each file has its own series, so
+    /// that a thread at work on one does not change what befalls another.
+    fn transfer_len(&mut self, file: FileId, len: usize) -> io::Result<usize> {
         if !self.settings.short_io || len == 0 {
             return Ok(len);
         }
-        match self.rng.u8(..8) {
+        let count = &mut self.volume.file(file).transfer_count;
+        *count += 1;
+        let mut rng = Rng::with_seed(self.transfer_seed.wrapping_add(*count));
+        match rng.u8(..8) {
             0 => Err(ErrorKind::Interrupted.into()),
-            1 | 2 => Ok(self.rng.usize(1..=len)),
+            1 | 2 => Ok(rng.usize(1..=len)),
             _ => Ok(len),
         }
     }
@@ -207,7 +211,7 @@ impl StorageFile for SimFile {
         let range = offset..offset.saturating_add(buffer.len() as u64);
         self.step_with_fault(CallKind::Read, Some(range), |state, fault| {
             raise(fault)?;
-            let count = state.transfer_len(buffer.len())?;
+            let count = state.transfer_len(self.0.file, buffer.len())?;
             let cache = state.volume.file(self.0.file).cache();
             Ok(position(offset).map_or(0, |offset| cache.read(&mut buffer[..count], offset)))
         })
@@ -223,7 +227,7 @@ impl StorageFile for SimFile {
                 self.store(state, &bytes[..count], offset)?;
             }
             raise(fault)?;
-            let count = state.transfer_len(bytes.len())?;
+            let count = state.transfer_len(self.0.file, bytes.len())?;
             self.store(state, &bytes[..count], offset)
         })
     }

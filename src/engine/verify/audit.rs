@@ -1,56 +1,20 @@
-//! Checking a whole index: every block, the order of the entries, the counts, and the free map.
+//! Walking all that a root reaches: every block, the order of the entries, the counts, and the
+//! free map.
 
 use std::ops::Range;
 
 use zerocopy::FromBytes;
 
-use super::root::Root;
-use super::version::Base;
-use super::{Engine, Status};
 use crate::catalogue::{Set, StoredTable, long_value_block};
 use crate::damage::{Affected, Damage, Place};
+use crate::engine::version::Base;
 use crate::error::{Error, Result};
 use crate::order::{Order, Position, Span};
 use crate::pager::{BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Pages};
 use crate::tree::{Entry, Node, Page, Tally, Tree};
 
-impl Engine {
-    /// Fails with all the damage that there is.
-    pub(crate) fn verify(&self) -> Result<()> {
-        let (base, logs, bad_copies) = {
-            // No root is half published while the store is locked.
-            let _store = self.lock_store()?;
-            let state = self.lock();
-            let generations = [&state.frozen, &state.active].into_iter().flatten();
-            let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();
-            let base = state.base.clone();
-            let sequence = base.root.sequence.get();
-            let bad_copies = match state.status {
-                Status::Closed => return Err(state.version.missing_table()),
-                Status::Writable => Root::bad_copies(&self.file, sequence)?,
-                // Another process, or a crash, may be between the two copies or within one.
-                Status::ReadOnly | Status::Stopped(_) => {
-                    let seen_before = Root::bad_copies(&self.file, sequence - 1)?;
-                    let mut bad_copies = Root::bad_copies(&self.file, sequence - 1)?;
-                    bad_copies.retain(|page| seen_before.contains(page));
-                    bad_copies
-                }
-            };
-            (base, logs, bad_copies)
-        };
-        let mut audit = Audit::new(&base);
-        for page in bad_copies {
-            audit.note_pages(page..page.plus(1), "this copy of the root is not intact");
-        }
-        for (file, mark) in logs {
-            audit.note(file.check(mark))?;
-        }
-        audit.all_pages()?;
-        if audit.found.is_empty() { Ok(()) } else { Err(Error::Damaged(audit.found)) }
-    }
-}
-
-struct Audit<'a> {
+/// No block is entered twice, so the walk ends on any input.
+pub(super) struct Audit<'a> {
     base: &'a Base,
     pages: &'a Pages,
     found: Vec<Damage>,
@@ -69,7 +33,7 @@ struct Totals {
 }
 
 impl<'a> Audit<'a> {
-    fn new(base: &'a Base) -> Self {
+    pub(super) fn new(base: &'a Base) -> Self {
         Self {
             base,
             pages: &base.pages,
@@ -80,8 +44,12 @@ impl<'a> Audit<'a> {
         }
     }
 
+    pub(super) fn finish(self) -> Result<()> {
+        if self.found.is_empty() { Ok(()) } else { Err(Error::Damaged(self.found)) }
+    }
+
     /// Collects damage, and passes on any other failure.
-    fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+    pub(super) fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(Error::Damaged(damage)) => {
                 for damage in damage
@@ -102,7 +70,7 @@ impl<'a> Audit<'a> {
         }
     }
 
-    fn note_pages(&mut self, pages: Range<PageNo>, problem: &'static str) {
+    pub(super) fn note_pages(&mut self, pages: Range<PageNo>, problem: &'static str) {
         let place = Place::Pages { first: pages.start.0, count: pages.end.0 - pages.start.0 };
         self.found.push(Damage {
             path: self.pages.file().path().into(),
@@ -123,7 +91,7 @@ impl<'a> Audit<'a> {
         is_first
     }
 
-    fn all_pages(&mut self) -> Result<()> {
+    pub(super) fn all_pages(&mut self) -> Result<()> {
         let root = &self.base.root;
         self.tree(root.catalogue, Span::ALL, Order::Bytes, false, &mut Totals::default())?;
         self.base.catalogue.tables().try_for_each(|table| self.table(table))?;
@@ -264,7 +232,7 @@ impl<'a> Audit<'a> {
     }
 }
 
-pub(super) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
+pub(in crate::engine) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
     let value = entry.pair.value();
     if !holds_sets {
         return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();

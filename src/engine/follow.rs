@@ -1,0 +1,100 @@
+//! Read-only handles: opening without a write, and following another process's writer.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::open::check_length;
+use super::root::Root;
+use super::version::{Base, Pin};
+use super::{Config, Engine, Recovery, State, Status};
+use crate::error::{Error, Result};
+use crate::storage::{Home, OpenMode};
+use crate::wal::Search;
+
+/// How often a reader starts again because a writer moved on under it.
+const READ_ATTEMPTS: usize = 32;
+
+impl Engine {
+    pub(crate) fn open_read_only(path: &Path, config: Config) -> Result<Arc<Self>> {
+        let home = config.home(path)?;
+        for _ in 0..READ_ATTEMPTS {
+            let file = Arc::new(home.open(home.path(), OpenMode::Read)?);
+            let _any_root = Pin::new(&file, 0)?;
+            let nothing = Root::new(0, 0);
+            let base = Arc::new(Base::load(nothing, config.open_pages(file, nothing.end())?)?);
+            let limit = config.generation_limit(&base.pages);
+            let mut state = State::new(Status::ReadOnly, base, limit);
+            match state.follow(&home, Search::Whole) {
+                Err(Error::Replaced { .. }) => {}
+                recovery => return Ok(Self::assemble(config, home, state, None, recovery?)),
+            }
+        }
+        Err(Error::Replaced { path: home.path().into() })
+    }
+
+    /// Has a read-only handle see all that the writer had written when this was called.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        self.check_not_in_callback()?;
+        let mut state = self.lock();
+        if let Status::ReadOnly = state.status {
+            let _any_root = Pin::new(&self.file, 0)?;
+            state.follow(&self.home, Search::Recent)?;
+            state.publish_version();
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// Takes up the newest root, and its logs to their end. Requires a pin on any root.
+    fn follow(&mut self, home: &Home, search: Search) -> Result<Option<Recovery>> {
+        let file = self.base.pages.file().clone();
+        // A reader cannot tell how much of a log is on the disk, beyond what such a root says.
+        let durable_root = Root::read_durable(&file)?;
+        let followed = self.follow_root(home, search).and_then(|recovery| {
+            // A table may have been made or cleared between that root and the last record read.
+            // A root from after that record knows.
+            self.follow_root(home, Search::ToMark).map(|_| recovery)
+        });
+        match (&followed, durable_root) {
+            (Ok(_), Some(root)) => self.durable_host_position = root.host_position(),
+            // The logs' names have gone to the new file, and the old one is not to blame.
+            (Err(Error::Damaged(_)), _) if file.is_replaced()? => {
+                return Err(Error::Replaced { path: home.path().into() });
+            }
+            _ => {}
+        }
+        followed
+    }
+
+    fn follow_root(&mut self, home: &Home, search: Search) -> Result<Option<Recovery>> {
+        let file = self.base.pages.file().clone();
+        let mut root = Root::read(&file).map(|(root, _)| root);
+        for _ in 0..READ_ATTEMPTS {
+            let adopted =
+                root.clone().and_then(|root| self.adopt(home, self.base_for(root)?, search));
+            if adopted.is_ok() {
+                return adopted;
+            }
+            // A failure counts only if it is not from reading while the writer published.
+            let earlier = std::mem::replace(&mut root, Root::read(&file).map(|(root, _)| root));
+            if earlier.as_ref().ok() == root.as_ref().ok() {
+                return adopted;
+            }
+        }
+        Err(Error::Locked { path: home.path().into() })
+    }
+
+    fn base_for(&self, root: Root) -> Result<Arc<Base>> {
+        if root.sequence <= self.base.root.sequence {
+            return Ok(self.base.clone());
+        }
+        check_length(self.base.pages.file(), &root)?;
+        let mut pages = self.base.pages.clone();
+        pages.set_end(root.end())?;
+        pages.forget_all();
+        let base = Base::load(root, pages)?;
+        base.pin()?;
+        Ok(Arc::new(base))
+    }
+}

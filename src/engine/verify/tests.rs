@@ -1,0 +1,80 @@
+//! Faults under sound checksums, which only a mistake in the engine could store.
+
+use crate::catalogue::StoredTable;
+use crate::engine::Store;
+use crate::hash::Directory;
+use crate::kind::Map;
+use crate::storage::sim::SimDisk;
+use crate::table_id::TableId;
+use crate::tree::Tree;
+use crate::{Checkpoints, Error, HashIndex, Place, Result};
+
+/// Has `forge` spoil an index of two one-page tables. Expects `problem` at the place it returns.
+fn assert_reported(problem: &str, forge: impl FnOnce(&mut Store) -> Result<Place>) {
+    let options = HashIndex::options().storage(SimDisk::new(0)).checkpoints(Checkpoints::Manual);
+    let index = options.open_or_create("index").unwrap();
+    index.insert("key", "value").unwrap();
+    index.open_or_create_table::<Map>("other").unwrap().insert("another key", "value").unwrap();
+    index.checkpoint().unwrap();
+    index.verify().unwrap();
+
+    let place = index.engine().change_store(forge).unwrap();
+    for index in [index, options.open_read_only("index").unwrap()] {
+        let Err(Error::Damaged(found)) = index.verify() else { panic!("nothing is reported") };
+        let found: Vec<_> = found.iter().map(|damage| (damage.place, damage.problem)).collect();
+        assert_eq!(found, [(place, problem)]);
+    }
+}
+
+fn table<'a>(store: &'a mut Store, name: &str) -> &'a mut StoredTable {
+    let id = store.catalogue.named(name).map_or(TableId::DEFAULT, |table| table.id);
+    store.catalogue.get_mut(id).unwrap()
+}
+
+fn only_tree(store: &mut Store, name: &str) -> Result<Tree> {
+    let directory = table(store, name).directory.clone();
+    directory.tree(store.pager.pages(), directory.count().buckets_from(0).next().unwrap())
+}
+
+#[test]
+fn leaked_pages_are_reported() {
+    assert_reported("it is leaked: neither free nor in use", |store| {
+        Ok(store.pager.write(&[1; 10_000])?.place())
+    });
+}
+
+#[test]
+fn a_page_that_is_free_and_in_use_is_reported() {
+    assert_reported("it is both free and in use", |store| {
+        let block = only_tree(store, "")?.root;
+        store.pager.free(block);
+        Ok(block.place())
+    });
+}
+
+#[test]
+fn a_page_in_two_tables_is_reported() {
+    assert_reported("it is used twice", |store| {
+        let shared = only_tree(store, "")?;
+        table(store, "other").directory = Directory::of_one_bucket(shared);
+        Ok(shared.root.place())
+    });
+}
+
+#[test]
+fn a_wrong_count_is_reported() {
+    assert_reported("a table's counts are wrong", |store| {
+        table(store, "other").tally.entries += 1;
+        store.catalogue.save(&mut store.pager)?;
+        Ok(store.catalogue.tree.root.place())
+    });
+}
+
+#[test]
+fn a_page_of_nonsense_is_reported() {
+    assert_reported("the contents make no sense", |store| {
+        let tree = Tree { root: store.pager.write(&[0xff; 100])?, ..only_tree(store, "other")? };
+        table(store, "other").directory = Directory::of_one_bucket(tree);
+        Ok(tree.root.place())
+    });
+}
