@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::machine::SyncSite;
 use crate::operations::Operation;
 use crate::verdict::Verdict;
-use crate::{failures, power_cuts};
+use crate::{damage, failures, power_cuts};
 
 const ALL_SEEDS: Range<u64> = 0..400;
 
@@ -63,6 +63,17 @@ pub fn run_seeds(seeds: Range<u64>, sweep: impl Fn(u64, &mut Tally) -> Verdict) 
     tally
 }
 
+fn sweep_all(seed: u64, tally: &mut Tally) -> Verdict {
+    power_cuts::sweep(seed, tally)?;
+    failures::sweep(seed, tally)?;
+    damage::sweep(seed, tally)
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    assert_eq!(run_seeds(4..5, sweep_all), run_seeds(4..5, sweep_all));
+}
+
 #[test]
 #[ignore = "takes minutes; SEEDS=100..200 runs a part"]
 fn campaign() {
@@ -72,9 +83,6 @@ fn campaign() {
             .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
         bounds.expect("SEEDS must be a range, such as 100..200")
     });
-    let sweeps = [power_cuts::sweep, failures::sweep];
-    let tally = run_seeds(seeds.clone(), |seed, tally| {
-        sweeps.iter().try_for_each(|sweep| sweep(seed, tally))
-    });
+    let tally = run_seeds(seeds.clone(), sweep_all);
     println!("seeds {seeds:?}, nothing lost\n{tally}");
 }

@@ -21,6 +21,7 @@ pub const PATH: &str = "/data/index";
 /// In a directory of its own, whose syncs do nothing for the index.
 pub const COPY_PATH: &str = "/copies/index";
 pub const PAGE_BYTES: usize = 4096;
+pub const READ_MODES: [ReadMode; 2] = [ReadMode::Mapped, ReadMode::Positioned];
 
 pub fn is_log(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "hashindex-log0" || suffix == "hashindex-log1")
@@ -49,7 +50,7 @@ impl Setup {
 
     /// Even seeds read through a map, and odd ones by position. A few make most hashes collide.
     pub fn of_seed(seed: u64) -> Self {
-        let mut setup = Self::new([ReadMode::Mapped, ReadMode::Positioned][seed as usize % 2]);
+        let mut setup = Self::new(READ_MODES[seed as usize % 2]);
         // With two pages to a bucket, only empty buckets would ever merge.
         setup.geometry.bucket_pages = 3;
         if seed % 11 == 10 {

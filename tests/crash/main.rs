@@ -9,10 +9,14 @@ mod machine;
 mod model;
 mod operations;
 mod recovery;
+mod rig;
 mod tables;
 mod verdict;
 
+mod aftermath;
 mod campaign;
+mod damage;
 mod dropped_syncs;
 mod failures;
 mod power_cuts;
+mod write_order;

@@ -1,13 +1,13 @@
 //! A power cut after every call that changes the disk, and more crashes in what follows.
 
 use fastrand::Rng;
+use hashindex::HashIndex;
 use hashindex::storage::sim::CallKind;
-use hashindex::{HashIndex, ReadMode};
 
 use crate::campaign::{Tally, run_seeds};
-use crate::machine::{Machine, PATH, Scene, Setup, is_log};
+use crate::machine::{Machine, PATH, READ_MODES, Scene, Setup, is_log};
 use crate::operations::Operation::{self, *};
-use crate::verdict::{Context, Verdict};
+use crate::verdict::{Context, OrPanic, Verdict};
 
 /// How hard to look at the scenes of one life of the process.
 #[derive(Clone, Copy)]
@@ -129,14 +129,13 @@ fn a_power_cut_at_any_step_leaves_a_prefix_with_every_synced_commit() {
 
 #[test]
 fn recovery_survives_a_crash_at_each_of_its_steps_twice_over() {
-    for read_mode in [ReadMode::Mapped, ReadMode::Positioned] {
+    for read_mode in READ_MODES {
         let mut machine = Machine::new(Setup::new(read_mode), 1);
         machine.run(&[Open, Grow, CommitSynced]).unwrap();
         let mut machine = machine.recording();
         machine.run(&[CommitFlushed, CreateTable, CommitFlushed]).unwrap();
         let (mut rng, mut tally) = (Rng::with_seed(2), Tally::default());
-        explore(&machine.scenes, &[Effort::LAST; 3], &mut rng, &mut tally)
-            .unwrap_or_else(|failure| panic!("{failure}"));
+        explore(&machine.scenes, &[Effort::LAST; 3], &mut rng, &mut tally).or_panic();
         assert!(tally.cuts_in[&Open] > 500, "{tally}");
     }
 }

@@ -1,5 +1,7 @@
 //! Tables whose kind is known only as the test runs.
 
+use std::ops::RangeInclusive;
+
 use hashindex::kind::{Fingerprints, Map, Multi, Ordered};
 use hashindex::{Batch, BulkOptions, HashIndex, Result, Table, TableKind, Transaction, Value};
 
@@ -118,6 +120,11 @@ impl AnyTable {
             Self::Multi(table) => table.get_all(key).collect(),
             Self::Fingerprints(table) => table.candidates(key).collect(),
         }
+    }
+
+    pub fn values_of_hashes(&self, hashes: RangeInclusive<u64>) -> Result<Vec<Value>> {
+        let entries = with_table!(self, table => table.snapshot().iter_hashes(hashes));
+        entries.map(|entry| Ok(entry?.1)).collect()
     }
 
     pub fn clear(&self) -> Result<()> {

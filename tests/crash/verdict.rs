@@ -37,6 +37,21 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
     }
 }
 
+pub trait OrPanic<T> {
+    /// As `unwrap`, with a message that can be read.
+    fn or_panic(self) -> T;
+}
+
+impl<T> OrPanic<T> for Verdict<T> {
+    #[track_caller]
+    fn or_panic(self) -> T {
+        match self {
+            Ok(value) => value,
+            Err(failure) => panic!("{failure}"),
+        }
+    }
+}
+
 macro_rules! ensure {
     ($holds:expr, $($problem:tt)+) => {{
         let holds: bool = $holds;

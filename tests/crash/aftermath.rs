@@ -1,0 +1,104 @@
+//! Single failures whose outcome the sweeps are too coarse to pin down.
+
+use std::io;
+
+use hashindex::Durability::{Flushed, Synced};
+use hashindex::storage::sim::Fault;
+use hashindex::{Batch, Error, Place, ReadMode};
+
+use crate::machine::PATH;
+use crate::rig::{Rig, holds, put};
+
+#[test]
+fn a_failed_positioned_read_is_an_error_and_the_next_one_succeeds() {
+    let [_, rig] = Rig::each();
+    assert_eq!(rig.setup.read_mode, ReadMode::Positioned);
+    put(&rig.open(), 0..200, 1, Synced);
+    let (index, mut failed_reads) = (rig.open(), 0);
+    for key in 0..200_u32 {
+        let step = rig.disk.steps();
+        rig.disk.fail_at(step, Fault::Io);
+        match index.get(key.to_be_bytes()) {
+            Err(Error::Io { operation: "read", .. }) => failed_reads += 1,
+            cached => assert!(cached.unwrap().is_some() && rig.disk.steps() == step),
+        }
+        assert!(index.contains_key(key.to_be_bytes()).unwrap());
+    }
+    assert!(failed_reads >= 10);
+}
+
+#[test]
+fn a_log_too_long_to_keep_in_memory_gives_errors_after_a_failed_sync() {
+    let [mut rig, _] = Rig::each();
+    rig.setup.geometry.min_log_bytes = 4 << 20;
+    let index = rig.open();
+    put(&index, 0..10_000, 1, Flushed);
+    rig.disk.fail_at(rig.disk.steps(), Fault::Io);
+    index.sync().unwrap_err();
+    let error = index.get(0_u32.to_be_bytes()).unwrap_err();
+    assert!(error.to_string().contains("since a sync failed"), "{error}");
+    drop(index);
+    assert!(holds(&rig.open(), 0..10_000, 1));
+}
+
+#[test]
+fn nothing_is_written_when_the_host_cannot_sync_its_log() {
+    for rig in Rig::each() {
+        let options = rig.options().sync_host_log(|_| Err(io::Error::other("no disk")));
+        let index = options.open_or_create(PATH).unwrap();
+        put(&index, 0..5, 1, Synced);
+        let mut batch = Batch::new();
+        batch.insert("key", "value");
+        batch.set_host_position(1);
+        let calls = rig.changes_of(|| {
+            assert!(matches!(index.commit(&batch), Err(Error::HostLog { .. })));
+            assert!(matches!(index.close(), Err(Error::WritesStopped { .. })));
+        });
+        assert_eq!(calls, []);
+        assert!(holds(&rig.open(), 0..5, 1));
+    }
+}
+
+#[test]
+fn a_reader_calls_no_position_durable_that_a_power_cut_could_take() {
+    for rig in Rig::each() {
+        let index = rig.open();
+        let reader = rig.options().open_read_only(PATH).unwrap();
+        let mut batch = Batch::new();
+        batch.set_host_position(7);
+        index.commit_with(&batch, Flushed).unwrap();
+        reader.refresh().unwrap();
+        assert_eq!((reader.host_position(), reader.durable_host_position()), (Some(7), None));
+        index.checkpoint().unwrap();
+        reader.refresh().unwrap();
+        assert_eq!(reader.durable_host_position(), Some(7));
+    }
+}
+
+#[test]
+fn a_torn_tail_is_reported_by_one_recovery_only() {
+    for rig in Rig::each() {
+        let index = rig.open();
+        put(&index, 0..1, 1, Flushed);
+        let mut rig = rig.killed();
+        rig.edit_first_log(|bytes| bytes[100] ^= 1);
+        for is_first in [true, false] {
+            let index = rig.open();
+            assert_eq!(index.recovery().unwrap().dropped_torn_tail, is_first);
+            rig = rig.killed();
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_refuses_a_log_that_was_damaged_while_it_was_open() {
+    for rig in Rig::each() {
+        let index = rig.open();
+        put(&index, 0..30, 1, Synced);
+        rig.edit_first_log(|bytes| bytes[100] ^= 1);
+        for result in [index.verify(), index.checkpoint()] {
+            let Err(Error::Damaged(all)) = result else { panic!("{result:?}") };
+            assert_eq!(all[0].place, Place::Log { offset: 31 });
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A sound index to damage, and what is known of it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hashindex::storage::sim::SimDisk;
+use hashindex::{Damage, Error, HashIndex};
+
+use super::harm::Harm;
+use crate::machine::{Machine, PATH, Setup, is_log};
+use crate::model::{Digest, State};
+use crate::operations::Operation::{self, *};
+use crate::verdict::{Verdict, ensure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Closed,
+    /// The root vouches for the whole log.
+    KeptLog,
+    /// Each synced write to the log is vouched for by the next alone.
+    Killed,
+}
+
+pub struct Specimen {
+    pub setup: Setup,
+    pub disk: SimDisk,
+    /// The same index some operations before.
+    pub earlier: SimDisk,
+    /// The log of another index.
+    pub foreign_log: Vec<u8>,
+    pub state: Arc<State>,
+    /// The states that no root vouches for, oldest first. The last is `state`.
+    pub last_states: Vec<Digest>,
+    /// The one write to the log that nothing vouches for.
+    pub last_write: Option<(PathBuf, Range<usize>)>,
+    /// For each page in use, what is reported when it alone is damaged.
+    pub used_pages: BTreeMap<usize, Damage>,
+    pub reader: HashIndex,
+}
+
+impl Specimen {
+    /// `history` opens the index, and leaves it open.
+    pub fn new(setup: Setup, history: &[Operation], ending: Ending, seed: u64) -> Verdict<Self> {
+        let mut machine = Machine::new(setup, seed);
+        let (first_half, second_half) = history.split_at(history.len().div_ceil(2));
+        machine.run(first_half)?;
+        let earlier = machine.disk.fork();
+        machine.run(second_half)?;
+        machine.perform(Sync)?;
+
+        let mut last_states = vec![machine.ledger.latest().digest()];
+        let mut last_write = None;
+        match ending {
+            Ending::Killed => {
+                machine = Machine::on(machine.disk.fork(), machine.ledger.clone(), setup, seed);
+                machine.perform(Open)?;
+                while last_states.len() < 4 || last_write.is_none() {
+                    last_write = commit_and_find_write(&mut machine)?;
+                    last_states.push(machine.ledger.latest().digest());
+                }
+            }
+            Ending::Closed | Ending::KeptLog => {
+                let options = machine.options().keep_log(ending == Ending::KeptLog);
+                machine.disk = machine.disk.fork();
+                options.storage(machine.disk.clone()).open(PATH)?.close()?;
+            }
+        }
+        let disk = machine.disk.fork();
+        let mut specimen = Self {
+            reader: setup.options(&disk.fork()).open_read_only(PATH)?,
+            setup,
+            disk,
+            earlier,
+            foreign_log: foreign_log(setup, !seed)?,
+            state: machine.ledger.latest().clone(),
+            last_states,
+            last_write,
+            used_pages: BTreeMap::new(),
+        };
+        specimen.find_used_pages()?;
+        Ok(specimen)
+    }
+
+    pub fn bytes(&self, path: impl AsRef<Path>) -> Vec<u8> {
+        self.disk.read_file(path).expect("the specimen has this file")
+    }
+
+    /// A copy of the disk in which the file at `path` holds `bytes`, or is gone.
+    pub fn with_file(&self, path: &Path, bytes: Option<&[u8]>) -> SimDisk {
+        let image = self.disk.fork();
+        match bytes {
+            Some(bytes) => image.replace_file(path, bytes),
+            None => _ = image.remove_file(path),
+        }
+        image
+    }
+
+    /// Damages each page in turn. As many must be reported as the free map leaves in use.
+    fn find_used_pages(&mut self) -> Verdict {
+        let stats = self.reader.stats()?;
+        for page in 0..stats.pages as usize {
+            let bytes = Harm::FlipInPages(vec![page]).apply(self, PATH.as_ref());
+            let options = self.setup.options(&self.with_file(PATH.as_ref(), bytes.as_deref()));
+            match options.open_read_only(PATH).and_then(|index| index.verify()) {
+                Err(Error::Damaged(mut all)) => {
+                    ensure!(all.len() == 1, "damage to page {page} is reported as {all:?}");
+                    self.used_pages.insert(page, all.remove(0));
+                }
+                other => other?,
+            }
+        }
+        let (reported, used) = (self.used_pages.len() as u64, stats.pages - stats.free_pages);
+        ensure!(reported == used, "of {used} pages in use, damage is reported in {reported}");
+        Ok(())
+    }
+}
+
+fn commit_and_find_write(machine: &mut Machine) -> Verdict<Option<(PathBuf, Range<usize>)>> {
+    machine.disk.set_tracing(true);
+    let first_step = machine.disk.steps();
+    machine.perform(CommitSynced)?;
+    let calls = machine.disk.trace().into_iter().filter(|call| call.step >= first_step);
+    let mut writes = calls.filter(|call| call.kind.changes_state() && is_log(&call.path));
+    Ok(writes.find_map(|call| {
+        let range = call.range.filter(|range| range.start > 0)?;
+        Some((call.path.to_path_buf(), range.start as usize..range.end as usize))
+    }))
+}
+
+fn foreign_log(setup: Setup, seed: u64) -> Verdict<Vec<u8>> {
+    let mut machine = Machine::new(setup, seed);
+    machine.run(&[Open, Grow, Sync])?;
+    let log = machine.disk.files().into_iter().find(|path| is_log(path));
+    Ok(log.and_then(|log| machine.disk.read_file(log)).expect("a commit makes a log"))
+}
