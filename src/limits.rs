@@ -48,8 +48,8 @@ pub struct Geometry {
 impl Default for Geometry {
     fn default() -> Self {
         Self {
-            // A bucket that has yet to split holds twice this, and its node still fits a page.
-            bucket_pages: 88,
+            // A bucket's last leaf and its branch each leave half a page unused.
+            bucket_pages: 128,
             slice_pages: 4096,
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,

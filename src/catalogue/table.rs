@@ -113,7 +113,7 @@ impl StoredTable {
         if self.id.holds_sets() { self.member_count } else { self.tally.entries.get() }
     }
 
-    /// Readies an empty table for about this many pages.
+    /// Readies an empty table for about this many pages, [weighed](Splitter::weigh).
     pub(crate) fn reserve(
         &mut self,
         pager: &mut Pager,

@@ -12,6 +12,7 @@ use crate::bulk::Stream;
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
 use crate::order::Hasher;
+use crate::hash::Splitter;
 use crate::pager::{Extents, FIRST_DATA_PAGE, PageNo, Pager, Space};
 use crate::storage::{Home, IfExists, Staging};
 use crate::table_id::{TableId, TableKind};
@@ -43,7 +44,8 @@ impl Loading {
         if table.tally.pages == 0 {
             // Splitting first spares cutting pages afterwards. In a page, a record loses its head.
             let bytes = stream.total.total_bytes - stream.total.record_count;
-            table.reserve(pager, plan, bytes / self.fill_bytes as u64 * 17 / 16)?;
+            let page_count = bytes / self.fill_bytes as u64 * 17 / 16;
+            table.reserve(pager, plan, Splitter::weigh(page_count, stream.total.record_count))?;
         }
         table.merge(pager, plan, stream, stream.total.record_count)?;
         let has_ended = stream.current().is_none();

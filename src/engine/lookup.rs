@@ -9,7 +9,7 @@ use crate::catalogue::{Set, read_value};
 use crate::error::Result;
 use crate::order::{Order, Position, prefix_rank};
 use crate::record::{Op, Record};
-use crate::tree::{Leaf, Ranks, Stored, Tree};
+use crate::tree::{Entry, Fraction, Leaf, Listed, Stored, Tree};
 use crate::wal::Lsn;
 
 /// How many lookups of `get_many` wait for memory together.
@@ -55,44 +55,64 @@ impl<'a> View<'a> {
     }
 
     #[inline(always)]
-    fn bucket_for(&self, rank: u64) -> Result<(Tree, Ranks)> {
+    fn bucket_for(&self, rank: u64) -> Result<(Tree, Fraction)> {
         let bucket = self.table.directory.count().bucket_of(rank);
-        Ok((self.table.directory.tree(&self.base.pages, bucket)?, bucket.ranks()))
-    }
-
-    #[inline(always)]
-    fn leaf_for(&self, at: Position<'_>) -> Result<Leaf> {
-        let (tree, ranks) = self.bucket_for(at.rank)?;
-        tree.leaf_for(&self.base.pages, self.order(), at, ranks)
+        Ok((self.table.directory.tree(&self.base.pages, bucket)?, bucket.fraction(rank)))
     }
 
     #[inline(always)]
     pub(super) fn stored(&self, at: Position<'_>) -> Result<Option<Stored<'a>>> {
-        let (pages, leaf) = (&self.base.pages, self.leaf_for(at)?);
-        if let Order::Hash(_) = self.order() {
-            leaf.prefetch_tags(pages);
-            leaf.prefetch_guess(pages, at.rank);
+        let (pages, (tree, fraction)) = (&self.base.pages, self.bucket_for(at.rank)?);
+        let leaf = tree.leaf_for(pages, at, fraction)?;
+        leaf.prefetch(pages);
+        match leaf.quick_find(pages, self.order(), at) {
+            Some(found) => Ok(found.map(Stored::from)),
+            None => leaf.find(pages, self.order(), at),
         }
-        leaf.find(pages, self.order(), at)
-    }
-
-    /// The value of `key`: a buffered one, or else the one that `stored` finds.
-    #[inline(always)]
-    fn value_of(
-        &self,
-        probe: &Probe<'_>,
-        stored: impl FnOnce() -> Result<Option<Stored<'a>>>,
-    ) -> Result<Found<'a>> {
-        if let Some((_, record)) = self.buffered(probe)? {
-            return Ok((record.op == Op::Insert).then(|| Cow::Borrowed(record.pair.value())));
-        }
-        stored()?.map(|stored| read_value(&self.base.pages, stored)).transpose()
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, key: &[u8]) -> Result<Found<'a>> {
-        let Sought { at, probe } = self.sought(key);
-        self.value_of(&probe, || self.stored(at))
+        let hash = self.base.hasher.hash(key);
+        let quick = self.quick_listed(hash).and_then(|listed| {
+            let leaf = listed.leaf(hash);
+            leaf.prefetch(&self.base.pages);
+            self.quick_get(&leaf, key, hash)
+        });
+        match quick {
+            Some(value) => Ok(value.map(Cow::Borrowed)),
+            None => self.get_in_full(key, hash),
+        }
+    }
+
+    /// The usual way of a lookup is kept short, and free of errors and allocations. These two
+    /// give `None` for any other way.
+    #[inline(always)]
+    fn quick_listed(&self, hash: u64) -> Option<Listed<'a>> {
+        let (pages, directory) = (&self.base.pages, &self.table.directory);
+        let bucket = directory.count().bucket_of(hash);
+        directory.loaded_tree(bucket)?.quick_listed(pages, hash, bucket.fraction(hash))
+    }
+
+    #[inline(always)]
+    fn quick_get(&self, leaf: &Leaf, key: &[u8], hash: u64) -> Option<Option<&'a [u8]>> {
+        if self.may_be_buffered(&Probe::key(self.table.id, key, hash)) {
+            return None;
+        }
+        let (order, at) = (Order::Hash(&self.base.hasher), Position { rank: hash, key });
+        match leaf.quick_find(&self.base.pages, order, at)? {
+            Some(Entry { is_external: true, .. }) => None,
+            found => Some(found.map(|entry| entry.pair.value())),
+        }
+    }
+
+    #[inline(never)]
+    fn get_in_full(&self, key: &[u8], hash: u64) -> Result<Found<'a>> {
+        let Sought { at, probe } = self.sought_by_hash(key, hash);
+        if let Some((_, record)) = self.buffered(&probe)? {
+            return Ok((record.op == Op::Insert).then(|| Cow::Borrowed(record.pair.value())));
+        }
+        self.stored(at)?.map(|stored| read_value(&self.base.pages, stored)).transpose()
     }
 
     /// For a table of single values. Does not read a long one.
@@ -141,42 +161,65 @@ impl<'a> View<'a> {
         let mut group = Vec::with_capacity(GROUP_KEYS);
         loop {
             group.clear();
-            group.extend(keys.by_ref().take(GROUP_KEYS));
+            group.extend(
+                keys.by_ref()
+                    .take(GROUP_KEYS)
+                    .map(|key| (self.base.hasher.hash(key.as_ref()), key)),
+            );
             if group.is_empty() {
                 return Ok(values);
             }
-            self.get_group(&group, &mut |found| values.push(found.map(&keep)))?;
+            self.base.pages.paced(|is_cold| {
+                if is_cold {
+                    self.read_ahead(&group)?;
+                }
+                self.get_group(&group, &mut |found| values.push(found.map(&keep)))
+            })?;
         }
     }
 
     /// Takes all keys one step further in each pass, and fetches what their next step needs.
     #[inline]
-    fn get_group<K: AsRef<[u8]>>(
+    fn get_group(
         &self,
-        keys: &[K],
+        group: &[(u64, impl AsRef<[u8]>)],
         visit: &mut impl FnMut(Found<'a>),
     ) -> Result<()> {
-        let (pages, order) = (&self.base.pages, self.order());
-        let mut steps = [(0, Tree::default(), (0, 0), Leaf::default()); GROUP_KEYS];
-        for (key, (hash, tree, ranks, _)) in keys.iter().zip(&mut steps) {
-            *hash = self.base.hasher.hash(key.as_ref());
-            let Sought { at, probe } = self.sought_by_hash(key.as_ref(), *hash);
-            self.newest_first().for_each(|buffer| buffer.prefetch(&probe));
-            (*tree, *ranks) = self.bucket_for(at.rank)?;
-            tree.prefetch_branch(pages, at.rank, *ranks);
+        let mut listed = [None; GROUP_KEYS];
+        for (&(hash, _), listed) in group.iter().zip(&mut listed) {
+            self.newest_first()
+                .for_each(|buffer| buffer.prefetch(&Probe::key(self.table.id, &[], hash)));
+            *listed = self.quick_listed(hash);
         }
-        for (key, (hash, tree, ranks, leaf)) in keys.iter().zip(&mut steps) {
-            *leaf =
-                tree.leaf_for(pages, order, self.sought_by_hash(key.as_ref(), *hash).at, *ranks)?;
-            leaf.prefetch_tags(pages);
+        let mut leaves = [None; GROUP_KEYS];
+        for ((&(hash, _), listed), leaf) in group.iter().zip(listed).zip(&mut leaves) {
+            *leaf = listed
+                .map(|listed| listed.leaf(hash))
+                .inspect(|leaf| leaf.prefetch(&self.base.pages));
         }
-        for (hash, .., leaf) in &steps[..keys.len()] {
-            leaf.prefetch_entry(pages, *hash);
+        for ((hash, key), leaf) in group.iter().zip(&leaves) {
+            visit(match leaf.as_ref().and_then(|leaf| self.quick_get(leaf, key.as_ref(), *hash)) {
+                Some(value) => value.map(Cow::Borrowed),
+                None => self.get_in_full(key.as_ref(), *hash)?,
+            });
         }
-        for (key, (hash, .., leaf)) in keys.iter().zip(&steps) {
-            let Sought { at, probe } = self.sought_by_hash(key.as_ref(), *hash);
-            visit(self.value_of(&probe, || leaf.find(pages, order, at))?);
-        }
+        Ok(())
+    }
+
+    /// Asks the disk for all of a group's branches at once, and then for all of its leaves.
+    #[cold]
+    fn read_ahead(&self, group: &[(u64, impl AsRef<[u8]>)]) -> Result<()> {
+        let pages = &self.base.pages;
+        let places = group.iter().map(|(hash, key)| self.sought_by_hash(key.as_ref(), *hash).at);
+        let buckets =
+            places.map(|at| Ok((at, self.bucket_for(at.rank)?))).collect::<Result<Vec<_>>>()?;
+        let branches = buckets.iter().map(|(_, (tree, _))| tree.root);
+        pages.will_read(branches.filter(|&branch| pages.checked(branch).is_none()));
+        // An error waits for the lookup that it belongs to, which a buffer may yet answer.
+        let leaves = buckets
+            .iter()
+            .filter_map(|&(at, (tree, fraction))| tree.leaf_for(pages, at, fraction).ok());
+        pages.will_read(leaves.filter_map(|leaf| leaf.to_read()));
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The arithmetic of linear hashing.
 
 use crate::order::{Position, Span};
+use crate::tree::Fraction;
 
 /// A one, followed by the bits that the bucket's hashes start with. Bucket `n` splits into
 /// `2n` and `2n + 1`, and a table of `n` buckets has exactly the buckets `n..2n`.
@@ -14,6 +15,12 @@ impl Bucket {
         let bit_count = self.0.ilog2();
         let first = u64::from(self.0) << (63 - bit_count) << 1;
         (first, first | u64::MAX >> bit_count)
+    }
+
+    /// How far `rank`, which is in this bucket, lies through it.
+    #[inline(always)]
+    pub(crate) fn fraction(self, rank: u64) -> Fraction {
+        (rank << self.0.ilog2() >> 48) as Fraction
     }
 
     pub(crate) fn span(self) -> Span<'static> {

@@ -119,6 +119,13 @@ impl Directory {
         Ok(self.segments[segment].trees(pages)?.get(index).copied().unwrap_or_default())
     }
 
+    /// As [`Self::tree`], or `None` where that would have to read.
+    #[inline(always)]
+    pub(crate) fn loaded_tree(&self, bucket: Bucket) -> Option<Tree> {
+        let (segment, index) = self.locate(bucket);
+        self.segments.get(segment)?.trees.get()?.get(index).copied()
+    }
+
     /// As [`Self::tree`], but checks the stored segment even if it is loaded.
     pub(crate) fn stored_tree(&self, pages: &Pages, bucket: Bucket) -> Result<Tree> {
         let segment = &self.segments[self.locate(bucket).0];

@@ -19,10 +19,18 @@ pub(crate) struct Splitter<'a> {
 }
 
 impl Splitter<'_> {
+    /// What a table counts for, in pages. Small entries count for more than their pages, as a
+    /// bucket's branch grows with its entries, and every change to the bucket rewrites it.
+    pub(crate) fn weigh(page_count: u64, entry_count: u64) -> u64 {
+        page_count.max(entry_count / 96)
+    }
+
     /// Splits or joins until a bucket has between half of `bucket_pages` and all of it.
     pub(crate) fn rebalance(&mut self) -> Result<()> {
         // A stored count may be any number, but the file bounds the true one.
-        let page_count = self.tally.pages.get().min(self.pager.space.end().0.into());
+        let most_pages = u64::from(self.pager.space.end().0);
+        let page_count =
+            Self::weigh(self.tally.pages.get(), self.tally.entries.get()).min(16 * most_pages);
         self.grow_to_hold(page_count)?;
         while self.directory.count() != BucketCount::ONE && 2 * page_count < self.capacity() {
             self.join()?;

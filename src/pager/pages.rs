@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use quick_cache::Weighter;
 
@@ -13,6 +14,8 @@ use crate::limits::PAGE_BYTES;
 use crate::storage::memory::zeroed;
 use crate::storage::{Access, File, Mapping};
 
+/// More than a group of lookups takes in memory, even with its requests to read ahead.
+const COLD_GROUP_TIME: Duration = Duration::from_micros(100);
 /// What the cache spends on a block besides its bytes.
 const CACHE_OVERHEAD_BYTES: usize = 160;
 
@@ -43,6 +46,7 @@ struct Mapped {
     map: Arc<Mapping>,
     /// A bit for each page that starts a checked block.
     checked: Box<[AtomicU64]>,
+    is_cold: AtomicBool,
 }
 
 type Cache = quick_cache::sync::Cache<PageNo, (BlockRef, Arc<Vec<u8>>), ByBytes>;
@@ -58,7 +62,7 @@ impl Weighter<PageNo, (BlockRef, Arc<Vec<u8>>)> for ByBytes {
 
 impl Mapped {
     fn new(map: Arc<Mapping>) -> Self {
-        Self { checked: zeroed(map.capacity() / PAGE_BYTES / 64 + 1), map }
+        Self { checked: zeroed(map.capacity() / PAGE_BYTES / 64 + 1), map, is_cold: true.into() }
     }
 
     /// Reserves room to grow into. Readers of an outgrown map keep it.
@@ -71,8 +75,16 @@ impl Mapped {
     }
 
     #[inline(always)]
-    fn checked_bit(&self, page: PageNo) -> (&AtomicU64, u64) {
-        (&self.checked[page.0 as usize / 64], 1 << (page.0 % 64))
+    fn checked_bit(&self, page: PageNo) -> Option<(&AtomicU64, u64)> {
+        Some((self.checked.get(page.0 as usize / 64)?, 1 << (page.0 % 64)))
+    }
+
+    fn set_checked(&self, page: PageNo, is_checked: bool) {
+        match self.checked_bit(page) {
+            Some((word, bit)) if is_checked => word.fetch_or(bit, Relaxed),
+            Some((word, bit)) => word.fetch_and(!bit, Relaxed),
+            None => 0,
+        };
     }
 }
 
@@ -124,11 +136,7 @@ impl Pages {
     /// Forgets the block that once started at `page`.
     pub(super) fn forget(&self, page: PageNo) {
         match &self.source {
-            Source::Mapped(mapped) if page.offset() < mapped.map.capacity() as u64 => {
-                let (word, bit) = mapped.checked_bit(page);
-                word.fetch_and(!bit, Relaxed);
-            }
-            Source::Mapped(_) => {}
+            Source::Mapped(mapped) => mapped.set_checked(page, false),
             Source::Cached(cache) => drop(cache.remove(&page)),
         }
     }
@@ -153,19 +161,23 @@ impl Pages {
         }
     }
 
+    /// The block, if it is mapped and was checked before.
     #[inline(always)]
+    pub(crate) fn checked(&self, block: BlockRef) -> Option<&[u8]> {
+        let Source::Mapped(mapped) = &self.source else { return None };
+        let start = block.first_page().offset() as usize;
+        let (word, bit) = mapped.checked_bit(block.first_page())?;
+        let is_checked =
+            start + block.len() <= self.end.offset() as usize && word.load(Relaxed) & bit != 0;
+        is_checked.then(|| mapped.map.pinned(start..start + block.len()))
+    }
+
+    #[inline]
     pub(crate) fn read(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
-        let start = block.first_page().offset();
-        if let Source::Mapped(mapped) = &self.source
-            && check == Check::Once
-            && start + (block.len() as u64) <= self.end.offset()
-            && let (word, bit) = mapped.checked_bit(block.first_page())
-            && word.load(Relaxed) & bit != 0
-        {
-            let start = start as usize;
-            return Ok(Block::Mapped(mapped.map.pinned(start..start + block.len())));
+        match self.checked(block).filter(|_| check == Check::Once) {
+            Some(bytes) => Ok(Block::Mapped(bytes)),
+            None => self.read_and_check(block, check),
         }
-        self.read_and_check(block, check)
     }
 
     #[inline(never)]
@@ -178,9 +190,9 @@ impl Pages {
                     self.advise(Access::Soon, pages.clone());
                 }
                 let bytes = mapped.map.pinned(byte_range(&pages));
-                let (word, bit) = mapped.checked_bit(pages.start);
-                check_crc(bytes).inspect_err(|_| self.forget(pages.start))?;
-                word.fetch_or(bit, Relaxed);
+                let outcome = check_crc(bytes);
+                mapped.set_checked(pages.start, outcome.is_ok());
+                outcome?;
                 Ok(Block::Mapped(&bytes[..block.len()]))
             }
             Source::Cached(cache) => {
@@ -241,13 +253,26 @@ impl Pages {
             .ok_or_else(|| self.malformed(block))
     }
 
-    /// The map, for prefetching from.
+    /// Starts to load the cache lines at these offsets in `block`.
     #[inline(always)]
-    pub(crate) fn map(&self) -> Option<&Mapping> {
-        match &self.source {
-            Source::Mapped(mapped) => Some(&mapped.map),
-            Source::Cached(_) => None,
+    pub(crate) fn prefetch(&self, block: BlockRef, offsets: impl IntoIterator<Item = usize>) {
+        if let Source::Mapped(mapped) = &self.source {
+            let start = block.first_page().offset() as usize;
+            offsets.into_iter().for_each(|offset| mapped.map.prefetch(start + offset));
         }
+    }
+
+    /// Runs a group of lookups, and tells it whether the last group had to wait for the disk.
+    /// Only the time taken shows that, as a mapped page is evicted without notice.
+    #[inline]
+    pub(crate) fn paced<T>(&self, lookups: impl FnOnce(bool) -> T) -> T {
+        let Source::Mapped(mapped) = &self.source else { return lookups(false) };
+        let (was_cold, start) = (mapped.is_cold.load(Relaxed), Instant::now());
+        let done = lookups(was_cold);
+        if (start.elapsed() > COLD_GROUP_TIME) != was_cold {
+            mapped.is_cold.store(!was_cold, Relaxed);
+        }
+        done
     }
 
     /// Starts to read `blocks` from the disk, in long requests where they adjoin.
@@ -267,8 +292,8 @@ impl Pages {
     }
 
     fn advise(&self, access: Access, pages: Range<PageNo>) {
-        if let Some(map) = self.map() {
-            map.advise(access, byte_range(&pages));
+        if let Source::Mapped(mapped) = &self.source {
+            mapped.map.advise(access, byte_range(&pages));
         }
     }
 

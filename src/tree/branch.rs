@@ -2,10 +2,12 @@
 //!
 //! An entry's key is a separator: a big-endian rank, then as much of a key as it takes to tell
 //! equal ranks apart, which for hashes is nearly always none. Its value points to the child.
+//! Where the child is a leaf in hash order, its [guide](super::guide) follows the pointer.
 
 use zerocopy::big_endian::U64;
-use zerocopy::{FromBytes, Immutable, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::guide::Guide;
 use super::{Page, Tree};
 use crate::order::{Position, Span};
 use crate::pager::BlockRef;
@@ -19,6 +21,17 @@ pub(super) struct PlainChild {
     pub(super) rank: U64,
     pub(super) block: BlockRef,
 }
+
+/// The same, for a leaf in hash order.
+#[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(super) struct GuidedChild {
+    pub(super) rank: U64,
+    pub(super) block: BlockRef,
+    pub(super) guide: Guide,
+}
+
+const _: () = assert!(size_of::<PlainChild>() == 20 && size_of::<GuidedChild>() == 32);
 
 pub(super) fn put_separator(out: &mut Vec<u8>, separator: Position<'_>) {
     out.clear();
@@ -34,9 +47,13 @@ pub(super) fn separator(bytes: &[u8]) -> Option<Position<'_>> {
 
 impl<'a> Page<'a> {
     #[inline(always)]
-    pub(super) fn plain_children(&self) -> Option<&'a [PlainChild]> {
-        let body = self.uniform_body(RANK_BYTES, size_of::<PlainChild>())?;
-        Some(<[PlainChild]>::ref_from_prefix_with_elems(body, self.len()).ok()?.0)
+    pub(super) fn plain_children(branch: &[u8]) -> Option<&[PlainChild]> {
+        Self::uniform_entries(branch, RANK_BYTES)
+    }
+
+    #[inline(always)]
+    pub(super) fn guided_children(branch: &[u8]) -> Option<&[GuidedChild]> {
+        Self::uniform_entries(branch, RANK_BYTES)
     }
 
     /// The index of the child that would hold `at`. The first takes all below the second.
@@ -47,7 +64,21 @@ impl<'a> Page<'a> {
 
     #[inline]
     pub(super) fn child_block(&self, index: usize) -> Option<BlockRef> {
-        BlockRef::read_from_bytes(self.entry(index)?.pair.value()).ok().filter(|b| !b.is_none())
+        let (block, _) = BlockRef::read_from_prefix(self.entry(index)?.pair.value()).ok()?;
+        (!block.is_none()).then_some(block)
+    }
+
+    /// Puts in `out` a child's guide, if it has one, as [`Guide::put`] gave it. `branch` is this
+    /// page's bytes.
+    pub(super) fn copy_guide(&self, index: usize, branch: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        out.clear();
+        let stored = self.entry(index)?.pair.value().get(size_of::<BlockRef>()..)?;
+        if !stored.is_empty() {
+            let (guide, table) = Guide::read_from_bytes(stored).ok()?.detach(branch)?;
+            out.extend_from_slice(guide.as_bytes());
+            out.extend_from_slice(table);
+        }
+        Some(())
     }
 
     /// A child of `parent`, and its part of the parent's span. Parts must be in order and not

@@ -4,7 +4,7 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::branch::{put_separator, separator};
-use super::level::Level;
+use super::level::{Level, Role};
 use super::{Entry, Tree};
 use crate::error::Result;
 use crate::limits::PAGE_BYTES;
@@ -75,6 +75,7 @@ enum Left {
 pub(crate) struct Builder {
     pub(crate) tally: Tally,
     fill: Fill,
+    is_guided: bool,
     leaves: Level,
     /// The children of height `n` wait in `branches[n]`.
     branches: Vec<Level>,
@@ -88,7 +89,8 @@ impl Builder {
         Self {
             tally,
             fill,
-            leaves: Level::of_leaves(order.is_hash()),
+            is_guided: order.is_hash(),
+            leaves: Level::new(Role::Leaves),
             branches: Vec::new(),
             left: Left::Subtree,
             left_bytes: Vec::new(),
@@ -137,12 +139,13 @@ impl Builder {
         pager: &mut Pager,
         start: Position<'_>,
         tree: Tree,
+        guide: &[u8],
     ) -> Result<()> {
         let height = usize::from(tree.height);
         (0..=height).try_for_each(|height| self.cut(pager, height, 0))?;
         put_separator(&mut self.left_bytes, start);
         self.left = Left::Subtree;
-        self.push_child(pager, height, &self.left_bytes.clone(), tree.root)
+        self.push_child(pager, height, &self.left_bytes.clone(), tree.root, guide)
     }
 
     /// Whether a subtree of this height, if pushed now, would close a page that is too empty.
@@ -150,7 +153,7 @@ impl Builder {
         (0..=usize::from(height)).filter_map(|height| self.level(height)).any(|level| {
             level.len() > 0
                 && level.weight() < HELD_BACK_BYTES
-                && 4 * level.even_page_bytes(0) < 3 * PAGE_BYTES
+                && 4 * level.even_page_bytes(0) < 3 * level.page_bytes()
         })
     }
 
@@ -180,8 +183,8 @@ impl Builder {
                 [top, above @ ..]
                     if top.len() == 1 && above.iter().all(|level| level.len() == 0) =>
                 {
-                    let root = BlockRef::read_from_bytes(top.entry(0).pair.value());
-                    let root = root.expect("a branch entry's value is a block");
+                    let root = BlockRef::read_from_prefix(top.entry(0).pair.value());
+                    let (root, _) = root.expect("a branch entry's value starts with a pointer");
                     top.drop_front(1);
                     return Ok(Tree { root, height: height as u8 });
                 }
@@ -203,14 +206,21 @@ impl Builder {
         height: usize,
         key: &[u8],
         child: BlockRef,
+        guide: &[u8],
     ) -> Result<()> {
-        if self.branches.len() <= height {
-            self.branches.resize_with(height + 1, Level::of_branches);
+        while self.branches.len() <= height {
+            let is_guided = self.is_guided && self.branches.is_empty();
+            self.branches.push(Level::new(if is_guided {
+                Role::GuidedBranches
+            } else {
+                Role::Branches
+            }));
         }
         let level = &mut self.branches[height];
-        level.push(0, &[key, child.as_bytes()], key.len(), false);
-        if level.weight() >= CUT_AT_BYTES && level.len() > 2 {
-            self.cut(pager, height + 1, HELD_BACK_BYTES)?;
+        level.push(0, &[key, child.as_bytes(), guide], key.len(), false);
+        let held_back_bytes = HELD_BACK_BYTES.max(level.page_bytes());
+        if level.weight() >= CUT_AT_BYTES + held_back_bytes && level.len() > 2 {
+            self.cut(pager, height + 1, held_back_bytes)?;
         }
         Ok(())
     }
@@ -218,7 +228,7 @@ impl Builder {
     /// Writes pages of this height until no more than `held_back_bytes` wait.
     #[inline(never)]
     fn cut(&mut self, pager: &mut Pager, height: usize, held_back_bytes: usize) -> Result<()> {
-        let (mut first, mut key) = (0, Vec::new());
+        let (mut first, mut key, mut guide) = (0, Vec::new(), Vec::new());
         let mut page = std::mem::take(&mut self.page);
         while let Some(level) = self.level(height)
             && level.weight_from(first) > held_back_bytes
@@ -226,18 +236,22 @@ impl Builder {
             let goal_bytes = match self.fill {
                 Fill::To(bytes) if height == 0 => bytes,
                 Fill::Even if held_back_bytes == 0 => level.even_page_bytes(first),
-                Fill::To(_) | Fill::Even => PAGE_BYTES,
+                Fill::To(_) | Fill::Even => level.page_bytes(),
             };
             let cut = level.cut(first, goal_bytes);
             level.encode(&cut, &mut page);
             let block = pager.write(&page)?;
             if height == 0 {
+                guide.clear();
+                if self.is_guided {
+                    level.put_guide(&cut, &mut guide);
+                }
                 self.separate_leaf(first, cut.items.end - 1, &mut key);
                 self.tally.count(1, block, cut.items.len());
             } else {
                 level.entry(first).pair.key().clone_into(&mut key);
             }
-            self.push_child(pager, height, &key, block)?;
+            self.push_child(pager, height, &key, block, &guide)?;
             first = cut.items.end;
         }
         self.page = page;

@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Entry;
-use super::page::{GROUP_COUNT, GUIDED, Guide, Header, Slot, UNIFORM};
-use super::tags::tag_of;
+use super::guide::Guide;
+use super::page::{HEADER_BYTES, Header, Slot};
 use crate::limits::PAGE_BYTES;
 use crate::order::Position;
+use crate::pager::BlockRef;
 use crate::record::Pair;
 
+/// Twice what the guides of the largest bucket take, so that a bucket has one branch.
+const GUIDED_BRANCH_BYTES: usize = 20 * PAGE_BYTES;
 const EXTERNAL: u32 = 1 << 31;
 
 #[derive(Clone, Copy)]
@@ -30,7 +33,7 @@ impl Item {
     }
 
     fn can_be_uniform(self) -> bool {
-        self.shape & EXTERNAL == 0 && self.len <= u16::MAX.into()
+        self.shape & EXTERNAL == 0 && (1..u16::MAX.into()).contains(&self.len)
     }
 
     #[inline(always)]
@@ -45,21 +48,29 @@ pub(super) struct Cut {
     is_uniform: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Leaves,
+    Branches,
+    /// A value is a pointer, a guide and its table.
+    GuidedBranches,
+}
+
 pub(super) struct Level {
-    is_guided: bool,
-    /// A branch with one child would make the tree grow without end.
-    fewest_entries: usize,
+    role: Role,
     items: Vec<Item>,
     bytes: Vec<u8>,
 }
 
 impl Level {
-    pub(super) fn of_leaves(is_guided: bool) -> Self {
-        Self { is_guided, fewest_entries: 1, items: Vec::new(), bytes: Vec::new() }
+    pub(super) fn new(role: Role) -> Self {
+        Self { role, items: Vec::new(), bytes: Vec::new() }
     }
 
-    pub(super) fn of_branches() -> Self {
-        Self { fewest_entries: 2, ..Self::of_leaves(false) }
+    /// The size of a full page.
+    #[inline(always)]
+    pub(super) fn page_bytes(&self) -> usize {
+        if self.role == Role::GuidedBranches { GUIDED_BRANCH_BYTES } else { PAGE_BYTES }
     }
 
     #[inline(always)]
@@ -108,81 +119,104 @@ impl Level {
         self.items.iter_mut().for_each(|item| item.start -= byte_count as u32);
     }
 
-    fn front_bytes(&self) -> usize {
-        size_of::<Header>() + if self.is_guided { size_of::<Guide>() } else { 0 }
-    }
-
     /// The mean size of a page, if the entries from `first` on were spread evenly.
     pub(super) fn even_page_bytes(&self, first: usize) -> usize {
         let items = &self.items[first..];
         let is_uniform = items.iter().all(|item| item.is_like(items[0]));
-        let size =
-            self.weight_from(first) + if is_uniform { 0 } else { items.len() * size_of::<Slot>() };
+        let slot_bytes = if is_uniform { 0 } else { items.len() * size_of::<Slot>() };
+        let size = self.weight_from(first) - items.len() + slot_bytes;
         // On average, half an entry's worth is lost at the end of each page.
         let lost = (size / items.len().max(1) / 2).min(PAGE_BYTES / 4);
-        let page_count = size.div_ceil(PAGE_BYTES - self.front_bytes() - lost).max(1);
-        self.front_bytes() + size.div_ceil(page_count)
+        let page_count = size.div_ceil(self.page_bytes() - HEADER_BYTES - lost).max(1);
+        HEADER_BYTES + size.div_ceil(page_count)
     }
 
     /// Takes entries from `first` on until the page reaches `goal_bytes`, or the next does not
     /// fit. A block that would stay over a quarter empty takes that entry, and grows for it.
     pub(super) fn cut(&self, first: usize, goal_bytes: usize) -> Cut {
-        let model = self.items[first];
-        let mut cut = Cut { items: first..first, is_uniform: model.can_be_uniform() };
-        let (mut unslotted, mut size, mut limit) = (self.front_bytes(), 0, PAGE_BYTES);
+        // A branch with one child would make the tree grow without end.
+        let fewest_entries = if self.role == Role::Leaves { 1 } else { 2 };
+        let (model, page_bytes) = (self.items[first], self.page_bytes());
+        let (mut count, mut was_uniform) = (0, model.can_be_uniform());
+        let (mut unslotted, mut size, mut limit) = (HEADER_BYTES, 0, page_bytes);
         for &item in &self.items[first..] {
-            let count = cut.items.len();
-            let is_uniform = cut.is_uniform && item.is_like(model);
-            unslotted += item.len as usize + usize::from(self.is_guided);
+            let is_uniform = was_uniform && item.is_like(model);
+            unslotted += item.len as usize;
             let next_size =
                 unslotted + if is_uniform { 0 } else { (count + 1) * size_of::<Slot>() };
-            let is_full = match next_size > limit {
-                true => 4 * size >= 3 * limit,
-                false => size >= goal_bytes && limit == PAGE_BYTES,
-            };
-            if is_full && count >= self.fewest_entries {
+            if next_size > limit {
+                if 4 * size >= 3 * limit && count >= fewest_entries {
+                    break;
+                }
+                limit = next_size.next_multiple_of(PAGE_BYTES);
+            } else if size >= goal_bytes && limit == page_bytes && count >= fewest_entries {
                 break;
             }
-            (size, limit) = (next_size, next_size.next_multiple_of(PAGE_BYTES));
-            cut = Cut { items: first..first + count + 1, is_uniform };
+            (size, count, was_uniform) = (next_size, count + 1, is_uniform);
         }
-        cut
+        Cut { items: first..first + count, is_uniform: was_uniform }
     }
 
     pub(super) fn encode(&self, cut: &Cut, out: &mut Vec<u8>) {
+        match self.role {
+            Role::GuidedBranches => self.encode_with_tables(cut, out),
+            Role::Leaves | Role::Branches => self.encode_entries(cut, &[], out),
+        }
+    }
+
+    fn body(&self, cut: &Cut) -> &[u8] {
+        let (first, last) = (self.items[cut.items.start], self.items[cut.items.end - 1]);
+        &self.bytes[first.start as usize..(last.start + last.len) as usize]
+    }
+
+    fn encode_entries(&self, cut: &Cut, trailer: &[u8], out: &mut Vec<u8>) {
         let items = &self.items[cut.items.clone()];
-        let (first, last) = (items[0], items[items.len() - 1]);
         let if_uniform = |number: u32| if cut.is_uniform { number as u16 } else { 0 };
         let header = Header {
             count: (items.len() as u16).into(),
-            flags: (if self.is_guided { GUIDED } else { 0 } | if_uniform(UNIFORM.into())).into(),
-            key_len: if_uniform(first.shape).into(),
-            entry_len: if_uniform(first.len).into(),
+            key_len: if_uniform(items[0].shape).into(),
+            entry_len: if_uniform(items[0].len).into(),
+            trailer_len: (trailer.len() as u32).into(),
         };
         out.clear();
         out.extend_from_slice(header.as_bytes());
-        if self.is_guided {
-            out.extend_from_slice(guide_to(items).as_bytes());
-            out.extend(items.iter().map(|item| tag_of(item.rank)));
-        }
         for item in if cut.is_uniform { &[] } else { items } {
-            let start = (item.start - first.start) as usize;
-            out.extend_from_slice(
-                Slot::new(start, item.key_len(), item.shape & EXTERNAL != 0).as_bytes(),
+            let slot = Slot::new(
+                (item.start - items[0].start) as usize,
+                item.key_len(),
+                item.shape & EXTERNAL != 0,
             );
+            out.extend_from_slice(slot.as_bytes());
         }
-        out.extend_from_slice(&self.bytes[first.start as usize..(last.start + last.len) as usize]);
+        out.extend_from_slice(self.body(cut));
+        out.extend_from_slice(trailer);
     }
-}
 
-fn guide_to(items: &[Item]) -> Guide {
-    let mut guide = Guide::spanning(items[0].rank, items[items.len() - 1].rank);
-    let mut ends = [0; GROUP_COUNT];
-    for (item, end) in items.iter().zip(1..) {
-        ends[guide.group_of(item.rank)] = end;
+    /// Gathers the guides' tables in the trailer, so that the entries are of one size.
+    fn encode_with_tables(&self, cut: &Cut, out: &mut Vec<u8>) {
+        const VALUE_BYTES: usize = size_of::<BlockRef>() + size_of::<Guide>();
+        let items = &self.items[cut.items.clone()];
+        let is_uniform =
+            items.iter().all(|item| item.shape == items[0].shape && item.key_len() < PAGE_BYTES);
+        let slot_bytes = if is_uniform { 0 } else { size_of::<Slot>() };
+        let trailer_start = HEADER_BYTES
+            + items.iter().map(|item| item.key_len() + VALUE_BYTES + slot_bytes).sum::<usize>();
+        let (mut trimmed, mut trailer) = (Self::new(Role::Branches), Vec::new());
+        for pair in cut.items.clone().map(|index| self.entry(index).pair) {
+            let (pointer, rest) = pair.value().split_at(size_of::<BlockRef>());
+            let (mut guide, table) =
+                Guide::read_from_prefix(rest).expect("each leaf came with a guide");
+            guide.table_offset.set((trailer_start + trailer.len()) as u32);
+            trailer.extend_from_slice(table);
+            trimmed.push(0, &[pair.key(), pointer, guide.as_bytes()], pair.key_len, false);
+        }
+        trimmed.encode_entries(&Cut { items: 0..items.len(), is_uniform }, &trailer, out);
     }
-    for (group, end) in ends.into_iter().enumerate() {
-        guide.starts[group + 1] = guide.starts[group].get().max(end).into();
+
+    /// Appends the guide to the leaf that `cut` makes.
+    pub(super) fn put_guide(&self, cut: &Cut, out: &mut Vec<u8>) {
+        let items = &self.items[cut.items.clone()];
+        let key_len = cut.is_uniform.then_some(items[0].shape as u16);
+        Guide::put(out, items.iter().map(|item| item.rank), self.body(cut).len(), key_len);
     }
-    guide
 }

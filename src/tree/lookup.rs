@@ -1,38 +1,34 @@
 //! Finding one key.
 //!
-//! Hashes are uniform, so a rank's place among a branch's children, and among a leaf's entries,
-//! can be guessed from the separators. The guessed entry is fetched together with the tags,
-//! which makes most lookups cost one trip to memory.
+//! Hashes are uniform, so a rank's place among a bucket's leaves can be guessed. The leaf's
+//! [guide](super::guide) then names the entry, and reading that is the one trip to memory.
+//!
+//! Each step is written over plain bytes. It runs inline on a mapped block that was checked
+//! before, and otherwise behind a call that reads the block.
 
 use std::borrow::Cow;
 
-use super::branch::PlainChild;
-use super::page::{Guide, Header};
+use super::branch::{GuidedChild, PlainChild};
+use super::guide::{Candidates, Guide};
+use super::page::{HEADER_BYTES, Slot};
 use super::{Entry, Page, Tree};
 use crate::error::Result;
-use crate::order::{Order, Position};
+use crate::order::{Order, Position, same_bytes};
 use crate::pager::{BlockRef, Check, Pages};
+use crate::record::Pair;
 use crate::storage::memory::{CACHE_LINE_BYTES, prefetch};
 
-/// The most lines that a page's tags take, at about 16 bytes an entry.
-const TAG_LINES: usize = 5;
-/// How many lines on each side of the guessed entry are fetched.
-const GUESS_LINES: usize = 4;
+/// How far a rank lies through its bucket, in 65,536ths.
+pub(crate) type Fraction = u16;
 
-/// The ranks that a subtree can hold: the first and the last.
-pub(crate) type Ranks = (u64, u64);
-
-/// How far `rank` lies through `ranks`, in 65,536ths.
-#[inline(always)]
-fn fraction(rank: u64, (first, last): Ranks) -> usize {
-    (rank.wrapping_sub(first) / ((last.wrapping_sub(first) >> 16) + 1)).min(0xffff) as usize
-}
-
-/// The leaf that would hold a key, not yet read.
+/// The leaf that would hold a key, not yet read. The default holds nothing.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Leaf {
-    pub(crate) block: BlockRef,
-    ranks: Ranks,
+    block: BlockRef,
+    guide: Guide,
+    candidates: Candidates,
+    /// There is no guide, or it was no help.
+    must_search: bool,
 }
 
 /// An entry's value as its leaf holds it.
@@ -48,53 +44,85 @@ impl<'a> From<Entry<'a>> for Stored<'a> {
     }
 }
 
-impl Tree {
-    /// Where in the root's block the child for `rank` is likely to be listed.
+/// A leaf as its branch lists it.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed<'a> {
+    branch: &'a [u8],
+    child: &'a GuidedChild,
+}
+
+impl<'a> Listed<'a> {
     #[inline(always)]
-    fn guess_child(self, rank: u64, ranks: Ranks) -> usize {
-        (fraction(rank, ranks) * (self.root.len() / size_of::<PlainChild>())) >> 16
+    fn find(branch: &'a [u8], rank: u64, fraction: Fraction) -> Option<Self> {
+        let children = Page::guided_children(branch)?;
+        let guess = (usize::from(fraction) * children.len()) >> 16;
+        let child = children.get(child_near(children, guess, rank))?;
+        // Fetching a guess at the entry as well gained hits 4%, and cost misses more.
+        for offset in child.guide.likely_offsets(rank) {
+            prefetch(branch.as_ptr().wrapping_add(offset));
+        }
+        Some(Self { branch, child })
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch_branch(self, pages: &Pages, rank: u64, ranks: Ranks) {
-        if let Some(map) = pages.map() {
-            let start = self.root.first_page().offset() as usize;
-            let guess = start + self.guess_child(rank, ranks) * size_of::<PlainChild>();
-            [start, guess, guess + 48].into_iter().for_each(|offset| map.prefetch(offset));
+    pub(crate) fn leaf(self, rank: u64) -> Leaf {
+        let GuidedChild { block, guide, .. } = *self.child;
+        let candidates = guide.candidates(self.branch, rank);
+        Leaf {
+            block,
+            guide,
+            candidates: candidates.unwrap_or_default(),
+            must_search: candidates.is_none(),
+        }
+    }
+}
+
+impl Tree {
+    /// For a bucket with one branch that was checked before.
+    #[inline(always)]
+    pub(crate) fn quick_listed(
+        self,
+        pages: &Pages,
+        rank: u64,
+        fraction: Fraction,
+    ) -> Option<Listed<'_>> {
+        Listed::find(pages.checked(self.root).filter(|_| self.height == 1)?, rank, fraction)
+    }
+
+    /// Goes down through the branches.
+    #[inline(always)]
+    pub(crate) fn leaf_for(
+        self,
+        pages: &Pages,
+        at: Position<'_>,
+        fraction: Fraction,
+    ) -> Result<Leaf> {
+        match self.quick_listed(pages, at.rank, fraction) {
+            Some(listed) => Ok(listed.leaf(at.rank)),
+            None => self.descend(pages, at, fraction),
         }
     }
 
-    /// Goes down through the branches. `ranks` only guides the guesses.
-    #[inline(always)]
-    pub(crate) fn leaf_for(
-        mut self,
-        pages: &Pages,
-        order: Order<'_>,
-        at: Position<'_>,
-        mut ranks: Ranks,
-    ) -> Result<Leaf> {
+    #[inline(never)]
+    fn descend(mut self, pages: &Pages, at: Position<'_>, fraction: Fraction) -> Result<Leaf> {
         while self.height > 0 {
             let block = pages.read(self.root, Check::Once)?;
-            let child = Page::parse(&block).and_then(|page| match page.plain_children() {
-                Some(children) => {
-                    let index = match order {
-                        Order::Hash(_) => {
-                            walk_from(children, self.guess_child(at.rank, ranks), at.rank)
-                        }
-                        Order::Bytes => {
-                            children[1..].partition_point(|child| child.rank <= at.rank)
-                        }
-                    };
-                    let last = children.get(index + 1).map_or(ranks.1, |next| next.rank.get());
-                    ranks = (children[index].rank.get(), last);
-                    Some(children[index].block)
+            if let Some(listed) =
+                Listed::find(&block, at.rank, fraction).filter(|_| self.height == 1)
+            {
+                return Ok(listed.leaf(at.rank));
+            }
+            let child = match Page::plain_children(&block) {
+                Some([first, others @ ..]) => {
+                    let before = others.partition_point(|child: &PlainChild| child.rank <= at.rank);
+                    Some(others[..before].last().unwrap_or(first).block)
                 }
-                None => page.child_block(page.child_index(at)?),
-            });
+                _ => Page::parse(&block).and_then(|page| page.child_block(page.child_index(at)?)),
+            };
             let root = child.filter(|c| !c.is_none()).ok_or_else(|| pages.malformed(self.root))?;
             self = Self { root, height: self.height - 1 };
         }
-        Ok(Leaf { block: self.root, ranks })
+        Ok(Leaf { block: self.root, must_search: !self.is_empty(), ..Leaf::default() })
     }
 
     pub(crate) fn find<'a>(
@@ -104,82 +132,114 @@ impl Tree {
         key: &[u8],
     ) -> Result<Option<Stored<'a>>> {
         let at = order.position(key);
-        self.leaf_for(pages, order, at, (0, u64::MAX))?.find(pages, order, at)
+        self.descend(pages, at, 0)?.find(pages, order, at)
     }
 }
 
 /// The last child whose rank is at most `rank`, or the first.
 #[inline(always)]
-fn walk_from(children: &[PlainChild], guess: usize, rank: u64) -> usize {
-    let mut index = guess.min(children.len() - 1);
+fn child_near(children: &[GuidedChild], guess: usize, rank: u64) -> usize {
     // The guess is seldom off by more than two. Counting spares the mispredicted branches.
-    if let Some(near) = children.get(index.max(2) - 1..).and_then(<[_]>::first_chunk::<4>) {
-        index = index.max(2) - 2 + near.iter().filter(|child| child.rank <= rank).count();
+    let first = guess.saturating_sub(2).min(children.len().saturating_sub(6));
+    if let Some(near) = children.get(first..).and_then(<[_]>::first_chunk::<6>) {
+        let count = near.iter().filter(|child| child.rank <= rank).count();
+        if (count > 0) & ((count < 6) | (first + 6 == children.len())) {
+            return first + count - 1;
+        }
     }
-    while index > 0 && children[index].rank > rank {
-        index -= 1;
-    }
-    while children.get(index + 1).is_some_and(|next| next.rank <= rank) {
-        index += 1;
-    }
-    index
+    children.partition_point(|child| child.rank <= rank).saturating_sub(1)
 }
 
 impl Leaf {
-    /// Fetches the header and the tags.
+    /// Whether finding the key takes reading the leaf.
     #[inline(always)]
-    pub(crate) fn prefetch_tags(self, pages: &Pages) {
-        if let Some(map) = pages.map() {
-            let start = self.block.first_page().offset() as usize;
-            (0..TAG_LINES).for_each(|line| map.prefetch(start + line * CACHE_LINE_BYTES));
-        }
+    pub(crate) fn to_read(&self) -> Option<BlockRef> {
+        (self.must_search || self.candidates.bits != 0).then_some(self.block)
     }
 
-    /// Fetches the lines around the entry's likely place, before the tags tell the true one.
+    /// Fetches the first candidate, and what it takes to find that.
     #[inline(always)]
-    pub(crate) fn prefetch_guess(self, pages: &Pages, rank: u64) {
-        if let Some(map) = pages.map() {
-            let front = size_of::<Header>() + size_of::<Guide>() + 2 * CACHE_LINE_BYTES;
-            let body = self.block.len().saturating_sub(front);
-            let guess = front + ((fraction(rank, self.ranks) * body) >> 16);
-            let first = self.block.first_page().offset() as usize
-                + guess.saturating_sub(GUESS_LINES * CACHE_LINE_BYTES);
-            (0..=2 * GUESS_LINES).for_each(|line| map.prefetch(first + line * CACHE_LINE_BYTES));
+    pub(crate) fn prefetch(&self, pages: &Pages) {
+        if self.candidates.bits == 0 {
+            return;
         }
-    }
-
-    /// Fetches the very entry, once the tags have arrived. Errors wait for [`Self::find`].
-    #[inline(always)]
-    pub(crate) fn prefetch_entry(self, pages: &Pages, rank: u64) {
-        if !self.block.is_none()
-            && pages.is_mapped()
-            && let Ok(block) = pages.read(self.block, Check::Once)
-            && let Some(entry) = Page::parse(&block).and_then(|page| page.likely_entry(rank))
-        {
-            prefetch(entry.as_ptr());
-            prefetch(
-                entry.as_ptr().wrapping_add(entry.len().saturating_sub(1).min(CACHE_LINE_BYTES)),
+        let index =
+            usize::from(self.candidates.first) + self.candidates.bits.trailing_zeros() as usize;
+        let start = self.guide.entry_offset(self.block.len(), index);
+        let last = self.guide.entry_len().saturating_sub(1);
+        pages.prefetch(self.block, [start, start + last.min(3 * CACHE_LINE_BYTES)]);
+        if last >= CACHE_LINE_BYTES {
+            pages.prefetch(self.block, [start + CACHE_LINE_BYTES, start + 2 * CACHE_LINE_BYTES]);
+        }
+        if self.guide.uniform_key_len().is_none() {
+            let (slot, spread) = (HEADER_BYTES + index * size_of::<Slot>(), CACHE_LINE_BYTES);
+            pages.prefetch(
+                self.block,
+                [0, slot, start.saturating_sub(spread), start + last + spread],
             );
         }
     }
 
+    /// The outer `None` says that the leaf is malformed, the inner that the key is absent.
     #[inline(always)]
+    fn find_in<'b>(
+        &self,
+        leaf: &'b [u8],
+        order: Order<'_>,
+        at: Position<'_>,
+    ) -> Option<Option<Entry<'b>>> {
+        if self.must_search {
+            return Page::parse(leaf)?.find(order, at);
+        }
+        let Candidates { first, mut bits } = self.candidates;
+        while bits != 0 {
+            let index = usize::from(first) + bits.trailing_zeros() as usize;
+            let entry = match self.guide.uniform_key_len() {
+                // The guide says all that the header would, which spares its cache line.
+                Some(key_len) => {
+                    let entry_len = self.guide.entry_len();
+                    let bytes = leaf.get(HEADER_BYTES + index * entry_len..)?.get(..entry_len)?;
+                    Entry {
+                        pair: (key_len <= entry_len).then_some(Pair { bytes, key_len })?,
+                        is_external: false,
+                    }
+                }
+                None => Page::parse(leaf)?.entry(index)?,
+            };
+            if same_bytes(entry.pair.key(), at.key) {
+                return Some(Some(entry));
+            }
+            bits &= bits - 1;
+        }
+        Some(None)
+    }
+
+    /// As [`Self::find`], or `None` where that would have to read or to fail.
+    #[inline(always)]
+    pub(crate) fn quick_find<'a>(
+        &self,
+        pages: &'a Pages,
+        order: Order<'_>,
+        at: Position<'_>,
+    ) -> Option<Option<Entry<'a>>> {
+        match self.to_read() {
+            Some(block) => self.find_in(pages.checked(block)?, order, at),
+            None => Some(None),
+        }
+    }
+
     pub(crate) fn find<'a>(
-        self,
+        &self,
         pages: &'a Pages,
         order: Order<'_>,
         at: Position<'_>,
     ) -> Result<Option<Stored<'a>>> {
-        if self.block.is_none() {
-            return Ok(None);
-        }
-        let block = pages.read(self.block, Check::Once)?;
-        match Page::parse(&block).and_then(|page| page.find(order, at)) {
-            Some(found) => Ok(found.map(|entry| Stored {
-                bytes: block.part(entry.pair.value()),
-                is_external: entry.is_external,
-            })),
-            None => Err(pages.malformed(self.block)),
-        }
+        let Some(block) = self.to_read() else { return Ok(None) };
+        let leaf = pages.read(block, Check::Once)?;
+        let found = self.find_in(&leaf, order, at).ok_or_else(|| pages.malformed(block))?;
+        Ok(found.map(|entry| Stored {
+            bytes: leaf.part(entry.pair.value()),
+            is_external: entry.is_external,
+        }))
     }
 }

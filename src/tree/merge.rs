@@ -77,6 +77,7 @@ impl Merge<'_> {
         if matches!(self.rewrite, Rewrite::AlongEdits | Rewrite::Everything) {
             pages.will_read((0..page.len()).filter_map(|index| page.child_block(index)));
         }
+        let mut guide = Vec::new();
         for index in 0..page.len() {
             let (child, span) = page.child(index, tree, span).ok_or_else(malformed)?;
             let is_swept_along = match self.rewrite {
@@ -90,7 +91,11 @@ impl Merge<'_> {
             if is_swept_along || edits.has_next_before(span.end) || fills_a_gap() {
                 self.tree(child, span, edits)?;
             } else {
-                self.out.push_subtree(self.pager, span.start, child)?;
+                let is_guided = child.height == 0 && self.order.is_hash();
+                (page.copy_guide(index, &block, &mut guide))
+                    .filter(|()| guide.is_empty() != is_guided)
+                    .ok_or_else(malformed)?;
+                self.out.push_subtree(self.pager, span.start, child, &guide)?;
             }
         }
         Ok(())

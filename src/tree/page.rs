@@ -1,63 +1,34 @@
 //! The layout of a leaf or a branch, and the search within one.
 //!
 //! ```text
-//! page = header [guide tag*] slot* (key value)*
+//! page = header slot* (key value)* trailer
 //! ```
 //!
-//! Only leaves in hash order have a guide and tags. A page whose entries all have one size has
-//! no slots. A page is one block, longer than 4 KiB only where long entries would waste that.
+//! A page whose entries all have one size has no slots. Only a branch with [guides](super::guide)
+//! has a trailer. A page is one block; a leaf is longer than 4 KiB only where long entries would
+//! waste that.
 
 use std::ops::Range;
 
-use zerocopy::little_endian::{U16, U64};
+use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::tags::{self, tag_of};
 use crate::order::{Order, Position, same_bytes};
 use crate::record::Pair;
 
-pub(super) const GUIDED: u16 = 1;
-pub(super) const UNIFORM: u16 = 2;
-pub(super) const GROUP_COUNT: usize = 16;
-/// In a larger group hashes collide, and binary search beats the tags.
-const LARGEST_PROBED_GROUP: usize = 128;
+pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(super) struct Header {
     pub(super) count: U16,
-    pub(super) flags: U16,
-    /// These two are zero unless the page is uniform.
+    /// These two are zero in a page with slots.
     pub(super) key_len: U16,
     pub(super) entry_len: U16,
+    pub(super) trailer_len: U32,
 }
 
-/// Cuts the page's range of hashes into equal groups, and says where each one's entries start.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(C)]
-pub(super) struct Guide {
-    first_rank: U64,
-    scale: U64,
-    pub(super) starts: [U16; GROUP_COUNT + 1],
-}
-
-// The first cache line tells a lookup where to go.
-const _: () = assert!(size_of::<Header>() + size_of::<Guide>() == 58);
-
-impl Guide {
-    /// A guide whose `starts` are yet to be set.
-    pub(super) fn spanning(first_rank: u64, last_rank: u64) -> Self {
-        let group_width = last_rank.wrapping_sub(first_rank) / GROUP_COUNT as u64 + 1;
-        let scale = (u64::MAX / group_width).into();
-        Self { first_rank: first_rank.into(), scale, starts: Default::default() }
-    }
-
-    #[inline(always)]
-    pub(super) fn group_of(&self, rank: u64) -> usize {
-        let above_first = u128::from(rank.wrapping_sub(self.first_rank.get()));
-        (((above_first * u128::from(self.scale.get())) >> 64) as usize).min(GROUP_COUNT - 1)
-    }
-}
+const _: () = assert!(HEADER_BYTES == 10);
 
 /// Forty bits: where an entry starts among the entries (22), its key's length (17), and whether
 /// its value is external (1).
@@ -92,9 +63,6 @@ pub(crate) struct Entry<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Page<'a> {
     header: &'a Header,
-    guide: Option<&'a Guide>,
-    /// Runs on to the page's end, so that a vector load may pass the last tag.
-    tags: &'a [u8],
     slots: &'a [Slot],
     body: &'a [u8],
 }
@@ -104,15 +72,10 @@ impl<'a> Page<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
         let count = usize::from(header.count.get());
-        let (guide, tags, rest) = if header.flags.get() & GUIDED != 0 {
-            let (guide, tags) = Guide::ref_from_prefix(rest).ok()?;
-            (Some(guide), tags, tags.get(count..)?)
-        } else {
-            (None, rest, rest)
-        };
-        let slot_count = if header.flags.get() & UNIFORM != 0 { 0 } else { count };
+        let rest = &rest[..rest.len().checked_sub(header.trailer_len.get() as usize)?];
+        let slot_count = if header.entry_len == 0 { count } else { 0 };
         let (slots, body) = <[Slot]>::ref_from_prefix_with_elems(rest, slot_count).ok()?;
-        (count > 0).then_some(Self { header, guide, tags, slots, body })
+        (count > 0).then_some(Self { header, slots, body })
     }
 
     #[inline(always)]
@@ -125,11 +88,17 @@ impl<'a> Page<'a> {
         !self.slots.is_empty()
     }
 
-    /// The entries, if they all have a key and a length as given.
+    /// The entries of the page in `bytes`, if each is a `T` that starts with a key of `key_len`.
     #[inline(always)]
-    pub(super) fn uniform_body(&self, key_len: usize, entry_len: usize) -> Option<&'a [u8]> {
-        let sizes = (self.header.key_len.get().into(), self.header.entry_len.get().into());
-        (self.slots.is_empty() && sizes == (key_len, entry_len)).then_some(self.body)
+    pub(super) fn uniform_entries<T: FromBytes + Immutable>(
+        bytes: &[u8],
+        key_len: usize,
+    ) -> Option<&[T]> {
+        let (header, body) = Header::ref_from_prefix(bytes).ok()?;
+        let sizes = (header.key_len.get().into(), header.entry_len.get().into());
+        let (entries, _) =
+            <[T]>::ref_from_prefix_with_elems(body, header.count.get().into()).ok()?;
+        (sizes == (key_len, size_of::<T>())).then_some(entries)
     }
 
     #[inline(always)]
@@ -174,51 +143,9 @@ impl<'a> Page<'a> {
         self.partition_point(0..self.len(), |key| Some(order.position(key) < at))
     }
 
-    /// The indexes that a key of this rank can have, if they are few.
-    #[inline(always)]
-    fn group(&self, rank: u64) -> Option<Range<usize>> {
-        let guide = self.guide?;
-        let group = guide.group_of(rank);
-        let range = guide.starts[group].get().into()..guide.starts[group + 1].get().into();
-        (range.len() <= LARGEST_PROBED_GROUP).then_some(range)
-    }
-
-    /// The entry that [`Self::find`] will look at first.
-    #[inline(always)]
-    pub(super) fn likely_entry(&self, rank: u64) -> Option<&'a [u8]> {
-        let group = self.group(rank)?;
-        for first in group.clone().step_by(tags::WINDOW) {
-            let bits = tags::matches(self.tags.get(first..)?, group.end - first, tag_of(rank));
-            if bits != 0 {
-                return self.body.get(self.place(first + bits.trailing_zeros() as usize)?.0);
-            }
-        }
-        None
-    }
-
     /// The outer `None` says that the page is malformed, the inner that the key is absent.
-    #[inline(always)]
-    pub(crate) fn find(&self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
-        let Some(mut group) = self.group(at.rank) else {
-            return self.search(order, at);
-        };
-        while group.start < group.end {
-            let tags = self.tags.get(group.start..)?;
-            let mut bits = tags::matches(tags, group.end - group.start, tag_of(at.rank));
-            while bits != 0 {
-                let entry = self.entry(group.start + bits.trailing_zeros() as usize)?;
-                if same_bytes(entry.pair.key(), at.key) {
-                    return Some(Some(entry));
-                }
-                bits &= bits - 1;
-            }
-            group.start += tags::WINDOW;
-        }
-        Some(None)
-    }
-
     #[inline(never)]
-    fn search(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
+    pub(crate) fn find(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
         let index = self.seek(order, at)?;
         if index == self.len() {
             return Some(None);

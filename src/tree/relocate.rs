@@ -44,7 +44,7 @@ pub(crate) fn relocate(
         };
         if let Some(moved) = moved {
             let copy = copy.get_or_insert_with(|| block.to_vec());
-            copy[block.offset_of(pointer)..][..pointer.len()].copy_from_slice(&moved);
+            copy[block.offset_of(pointer)..][..moved.len()].copy_from_slice(&moved);
         }
     }
     let Some(copy) = copy else { return Ok(tree) };

@@ -12,12 +12,12 @@ pub(super) fn tag_of(rank: u64) -> u8 {
 
 /// A bit for each of the first `count` bytes, up to sixteen, that equals `tag`.
 #[inline(always)]
-pub(super) fn matches(bytes: &[u8], count: usize, tag: u8) -> u32 {
+pub(super) fn matches(bytes: &[u8], count: usize, tag: u8) -> u16 {
     let all = match bytes.first_chunk::<WINDOW>() {
         Some(window) => u8x16::from_array(*window).simd_eq(u8x16::splat(tag)).to_bitmask(),
         None => plain_matches(bytes, tag),
     };
-    all & ((1 << count.min(WINDOW)) - 1)
+    (all & ((1 << count.min(WINDOW)) - 1)) as u16
 }
 
 #[cold]
@@ -35,7 +35,7 @@ mod tests {
         for _ in 0..2000 {
             let bytes: Vec<u8> = (0..rng.usize(16..24)).map(|_| rng.u8(126..130)).collect();
             let (count, tag) = (rng.usize(..=bytes.len()), rng.u8(126..130));
-            assert_eq!(matches(&bytes, count, tag), plain_matches(&bytes[..count], tag));
+            assert_eq!(u32::from(matches(&bytes, count, tag)), plain_matches(&bytes[..count], tag));
         }
     }
 }
