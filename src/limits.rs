@@ -21,8 +21,10 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const PAGE_BYTES: usize = 4096;
 /// A longer value gets pages of its own, and leaves less than a quarter of them unused.
 pub(crate) const MAX_INLINE_VALUE_BYTES: usize = 3 * PAGE_BYTES;
-/// A larger set moves out of its bucket.
+/// A set stays in its bucket, where it is searched from the front, while it takes no more than
+/// this. So does a set of few members that would otherwise leave most of its own pages unused.
 pub(crate) const MAX_INLINE_SET_BYTES: usize = PAGE_BYTES / 2;
+pub(crate) const MAX_INLINE_SET_MEMBERS: usize = 256;
 /// A log is frozen at this size, however large the index.
 pub(crate) const MAX_LOG_BYTES: usize = 1 << 30;
 
@@ -64,7 +66,7 @@ impl Default for Geometry {
 impl Geometry {
     /// Sizes at which a few hundred entries reach every path.
     pub const TINY: Self = Self {
-        bucket_pages: 2,
+        bucket_pages: 3,
         slice_pages: 2,
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,

@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 use super::Changes;
 use super::external::{LargeSet, Set, free_external};
 use crate::error::Result;
-use crate::limits::{MAX_INLINE_SET_BYTES, MAX_INLINE_VALUE_BYTES};
+use crate::limits::{MAX_INLINE_SET_BYTES, MAX_INLINE_SET_MEMBERS, MAX_INLINE_VALUE_BYTES};
 use crate::order::{Order, Position, Span};
 use crate::pager::{Pager, Pages};
 use crate::record::{Change, Op, Pair, put_varint};
@@ -134,7 +134,7 @@ impl SetWorkshop {
 
         self.small_set.clear();
         let mut count = 0;
-        let is_small = self.builder.take_if_small(MAX_INLINE_SET_BYTES, |member| {
+        let is_small = self.builder.take_if_small(stays_inline, |member| {
             put_varint(&mut self.small_set, member.pair.key_len as u32);
             self.small_set.extend_from_slice(member.pair.key());
             count += 1;
@@ -150,6 +150,15 @@ impl SetWorkshop {
         self.growth = self.growth.wrapping_add(count);
         Ok(())
     }
+}
+
+fn stays_inline(member_count: usize, bytes: usize) -> bool {
+    bytes
+        <= if member_count <= MAX_INLINE_SET_MEMBERS {
+            MAX_INLINE_VALUE_BYTES
+        } else {
+            MAX_INLINE_SET_BYTES
+        }
 }
 
 /// Pushes the members of `set`, edited, and leaves their number to the builder's tally.

@@ -11,7 +11,6 @@ use super::{Config, Engine, State, Status, Store};
 use crate::bulk::Stream;
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
-use crate::order::Hasher;
 use crate::hash::Splitter;
 use crate::pager::{Extents, FIRST_DATA_PAGE, PageNo, Pager, Space};
 use crate::storage::{Home, IfExists, Staging};

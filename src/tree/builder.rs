@@ -157,15 +157,15 @@ impl Builder {
         })
     }
 
-    /// If the whole tree still waits and weighs no more than `most_bytes`, hands over its
-    /// entries instead of writing them.
+    /// If the whole tree still waits and `is_small`, given its entries' count and weight, hands
+    /// over the entries instead of writing them.
     pub(crate) fn take_if_small(
         &mut self,
-        most_bytes: usize,
+        is_small: impl FnOnce(usize, usize) -> bool,
         visit: impl FnMut(Entry<'_>),
     ) -> bool {
-        let is_small =
-            self.leaves.weight() <= most_bytes && self.branches.iter().all(|b| b.len() == 0);
+        let is_small = is_small(self.leaves.len(), self.leaves.weight())
+            && self.branches.iter().all(|b| b.len() == 0);
         if is_small {
             (0..self.leaves.len()).map(|index| self.leaves.entry(index)).for_each(visit);
             self.leaves.drop_front(self.leaves.len());
