@@ -12,6 +12,7 @@ use crate::bulk::Stream;
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
 use crate::hash::Splitter;
+use crate::order::Hasher;
 use crate::pager::{Extents, FIRST_DATA_PAGE, PageNo, Pager, Space};
 use crate::storage::{Home, IfExists, Staging};
 use crate::table_id::{TableId, TableKind};
