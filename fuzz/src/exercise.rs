@@ -1,11 +1,11 @@
 //! Using every call of an index that may hold nonsense.
 
 use hashindex::kind::{Fingerprints, Kind, Map, Multi, Ordered, SingleValued};
-use hashindex::{Batch, HashIndex, Options, Result, Table, TableKind, Value};
+use hashindex::{Batch, HashIndex, IfExists, Options, Result, Table, TableKind, Value};
 
 use crate::sample::{KEY_COUNT, PATH, key, value};
 
-pub(crate) fn use_everything(options: &Options) {
+pub(crate) fn read_and_write(options: &Options) {
     let Ok(index) = options.open(PATH) else { return };
     let is_sound = index.verify().is_ok();
     for agrees in read_all_tables(&index) {
@@ -16,6 +16,21 @@ pub(crate) fn use_everything(options: &Options) {
         index.verify().expect("writes keep a sound index sound");
     }
     let _ = index.close();
+}
+
+pub(crate) fn inspect_and_rescue(options: &Options) {
+    let verify = |copy| options.open_read_only(copy).and_then(|copy| copy.verify());
+    if let Ok(index) = options.open_read_only(PATH) {
+        let table = index.default_table();
+        let _ = (table.distribution(), table.inspect_bucket(0));
+        (0..100).step_by(17).for_each(|page| drop(index.inspect_page(page)));
+        if index.backup("/backup", IfExists::Fail).is_ok() {
+            verify("/backup").expect("a backup is sound");
+        }
+    }
+    if options.salvage(PATH, "/salvaged").is_ok() {
+        verify("/salvaged").expect("what was salvaged is sound");
+    }
 }
 
 fn some_keys() -> impl Iterator<Item = [u8; 4]> {

@@ -26,7 +26,7 @@ pub enum Part {
     Log,
 }
 
-/// The first byte of `input` picks the read mode, and the rest are patches.
+/// The first byte of `input` picks the read mode and the calls, and the rest are patches.
 pub fn fuzz(part: Part, input: &[u8]) {
     static SAMPLE: LazyLock<Sample> = LazyLock::new(Sample::build);
     let Some((mode, patches)) = input.split_first() else { return };
@@ -38,5 +38,9 @@ pub fn fuzz(part: Part, input: &[u8]) {
         SAMPLE.sign_logs(&mut files);
     }
     let read_mode = if mode % 4 == 0 { ReadMode::Mapped } else { ReadMode::Positioned };
-    exercise::use_everything(&sample::options(&sample::disk_with(&files)).read_mode(read_mode));
+    let options = sample::options(&sample::disk_with(&files)).read_mode(read_mode);
+    match mode % 4 {
+        1 => exercise::inspect_and_rescue(&options),
+        _ => exercise::read_and_write(&options),
+    }
 }
