@@ -27,15 +27,17 @@ impl Splitter<'_> {
 
     /// Splits or joins until a bucket has between half of `bucket_pages` and all of it.
     pub(crate) fn rebalance(&mut self) -> Result<()> {
-        // A stored count may be any number, but the file bounds the true one.
-        let most_pages = u64::from(self.pager.space.end().0);
-        let page_count =
-            Self::weigh(self.tally.pages.get(), self.tally.entries.get()).min(16 * most_pages);
-        self.grow_to_hold(page_count)?;
-        while self.directory.count() != BucketCount::ONE && 2 * page_count < self.capacity() {
+        self.grow_to_hold(self.weight())?;
+        while self.directory.count() != BucketCount::ONE && 2 * self.weight() < self.capacity() {
             self.join()?;
         }
         Ok(())
+    }
+
+    fn weight(&self) -> u64 {
+        // A stored count may be any number, but the file bounds the true one.
+        let most_pages = u64::from(self.pager.space.end().0);
+        Self::weigh(self.tally.pages.get(), self.tally.entries.get()).min(16 * most_pages)
     }
 
     /// Splitting empty buckets costs nothing, so a bulk load does it first.

@@ -1,0 +1,168 @@
+//! The bulk loader.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use hashindex::kind::{Map, Multi};
+use hashindex::limits::Geometry;
+use hashindex::{BulkOptions, Duplicates, Error, HashIndex, IfExists, Options, Result};
+
+use crate::{PATH, assert_fails, assert_holds, fill, key, simulated, tiny_index};
+
+fn build(options: &BulkOptions, count: u64, offset: u64) -> Result<HashIndex> {
+    let mut loader = options.create(PATH)?;
+    (0..count).try_for_each(|n| loader.add(key(n), key(n + offset)))?;
+    loader.finish()
+}
+
+fn bulk(options: &Options) -> BulkOptions {
+    BulkOptions::new().index_options(options.clone())
+}
+
+#[test]
+fn the_same_entries_give_the_same_bytes_at_any_budget_thread_count_and_order() {
+    let value =
+        |n: u64| vec![n as u8; if n.is_multiple_of(5000) { 20_000 } else { n as usize % 90 }];
+    let setups =
+        [(1, usize::MAX, false), (3, usize::MAX, true), (2, 600_000, false), (1, 9000, true)];
+    let files = setups.map(|(producers, max_sort_bytes, is_reversed)| {
+        let (disk, options) = simulated(Geometry { max_sort_bytes, ..Geometry::default() });
+        let memory_bytes = if is_reversed { 4 << 20 } else { 64 << 20 };
+        let options = bulk(&options.hash_secret(7)).producers(producers).memory_bytes(memory_bytes);
+        let mut loader = options.create(PATH).unwrap();
+        std::thread::scope(|scope| {
+            for (first, producer) in (0..).zip(loader.producers()) {
+                let keys = (first..40_000)
+                    .step_by(producers)
+                    .map(move |n| if is_reversed { 39_999 - n } else { n });
+                scope.spawn(move || keys.for_each(|n| producer.add(key(n), value(n)).unwrap()));
+            }
+        });
+        let index = loader.finish().unwrap();
+        assert!((0..40_000).all(|n| index.get(key(n)).unwrap().unwrap() == value(n)));
+        index.verify().unwrap();
+        index.close().unwrap();
+        disk.read_file(PATH).unwrap()
+    });
+    assert!(files.iter().all(|file| *file == files[0]));
+}
+
+#[test]
+fn first_and_last_go_by_producer_and_then_by_order_added() {
+    for geometry in [Geometry::default(), Geometry { hash_mask: 0, ..Geometry::TINY }] {
+        for (duplicates, kept) in [(Duplicates::KeepFirst, 0), (Duplicates::KeepLast, 5)] {
+            let mut loader = bulk(&simulated(geometry).1)
+                .producers(2)
+                .duplicates(duplicates)
+                .create(PATH)
+                .unwrap();
+            for (producer, offsets) in [(1, 3..6), (0, 0..3)] {
+                let producer = loader.producers().nth(producer).unwrap();
+                offsets.for_each(|offset| {
+                    (0..700).for_each(|n| producer.add(key(n), key(n + offset)).unwrap())
+                });
+            }
+            assert_holds(&loader.finish().unwrap(), 0..700, kept);
+        }
+    }
+}
+
+#[test]
+fn a_duplicate_key_is_named_and_the_old_file_stays() {
+    let (disk, options) = simulated(Geometry::default());
+    build(&bulk(&options), 10, 1).unwrap();
+    assert_fails!(bulk(&options).create(PATH), Error::AlreadyExists { .. });
+    let before = disk.read_file(PATH);
+
+    let mut loader = bulk(&options).if_exists(IfExists::Replace).create(PATH).unwrap();
+    ["Zoë\n", "bob", "Zoë\n"].iter().for_each(|name| loader.add(name, "").unwrap());
+    let message = loader.finish().unwrap_err().to_string();
+    assert!(message.starts_with(r#"duplicate key "Zoë\n""#), "{message}");
+    assert!(disk.read_file(PATH) == before && disk.files().len() == 1);
+}
+
+#[test]
+fn a_file_is_replaced_only_when_asked_and_never_under_its_writer() {
+    let options = simulated(Geometry::default()).1;
+    let replacing = bulk(&options).if_exists(IfExists::Replace);
+    let old = build(&replacing, 10, 1).unwrap();
+    assert_fails!(build(&replacing, 20, 2), Error::Locked { .. });
+    drop(old);
+    build(&replacing, 20, 2).unwrap();
+    assert_holds(&options.open(PATH).unwrap(), 0..20, 2);
+}
+
+#[test]
+fn the_next_build_clears_what_a_killed_one_left() {
+    let (disk, options) = simulated(Geometry::default());
+    disk.replace_file("/test.idx.hashindex-new", &[7; 100_000]);
+    build(&bulk(&options), 10, 1).unwrap().verify().unwrap();
+    assert_eq!(disk.files().len(), 1);
+    assert!(disk.read_file(PATH).unwrap().len() < 100_000);
+}
+
+#[test]
+fn progress_rises_to_the_whole_and_can_cancel_at_any_report() {
+    let run = |stop_at: usize| {
+        let (disk, options) = simulated(Geometry::default());
+        let reports = Arc::new(Mutex::new(Vec::new()));
+        let seen = reports.clone();
+        let options = bulk(&options).on_progress(move |progress| {
+            let mut seen = seen.lock().unwrap();
+            seen.push((progress.added, progress.written));
+            if seen.len() == stop_at { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        (build(&options, 40_000, 0).map(drop), disk.files().len(), reports.lock().unwrap().clone())
+    };
+    let (result, _, reports) = run(0);
+    result.unwrap();
+    assert!(reports.is_sorted() && reports.len() > 4, "{reports:?}");
+    assert_eq!(reports.last(), Some(&(40_000, 40_000)));
+    for stop_at in [1, 4, reports.len() - 1] {
+        let (result, file_count, _) = run(stop_at);
+        assert_fails!(result, Error::Cancelled);
+        assert_eq!(file_count, 0);
+    }
+}
+
+#[test]
+fn a_load_that_lost_an_entry_cannot_finish() {
+    let (disk, options) = simulated(Geometry::TINY);
+    let mut loader = bulk(&options).create(PATH).unwrap();
+    disk.set_capacity(Some(0));
+    let error = (0..10_000).try_for_each(|n| loader.add(key(n), "")).unwrap_err();
+    assert_eq!(error.io_kind(), Some(std::io::ErrorKind::StorageFull));
+    disk.set_capacity(None);
+    assert_fails!(loader.add("more", ""), Error::Io { .. });
+    assert_fails!(loader.finish(), Error::Io { .. });
+}
+
+#[test]
+fn pages_are_as_full_as_asked() {
+    for fill_factor in [0.5, 1.0] {
+        let index =
+            build(&bulk(&simulated(Geometry::default()).1).fill_factor(fill_factor), 50_000, 0)
+                .unwrap();
+        let fill = index.stats().unwrap().fill;
+        assert!((fill - fill_factor).abs() < 0.04, "{fill}");
+    }
+}
+
+#[test]
+fn a_new_table_appears_only_when_it_is_whole_and_writes_go_on_until_then() {
+    let index = tiny_index();
+    let mut loader =
+        BulkOptions::new().host_position(9).add_table::<Multi>(&index, "sets").unwrap();
+    (0..3000).for_each(|n| loader.add(key(n % 3), key(n)).unwrap());
+    fill(&index, 0..100, 0);
+    assert_eq!(index.tables(), []);
+    assert_eq!(loader.finish().unwrap().count(key(2)).unwrap(), 1000);
+    assert_eq!(index.durable_host_position(), Some(9));
+    assert_holds(&index, 0..100, 0);
+
+    let mut failing = BulkOptions::new().add_table::<Map>(&index, "other").unwrap();
+    (0..3000).chain([2999]).for_each(|n| failing.add(key(n), "").unwrap());
+    assert_fails!(failing.finish(), Error::DuplicateKey { .. });
+    assert_eq!(index.tables().len(), 1);
+    index.verify().unwrap();
+}
