@@ -49,12 +49,12 @@ fn read_all_tables(index: &HashIndex) -> Vec<Result<bool>> {
     named.chain([read_map(index.default_table())]).collect()
 }
 
-/// Scans, and says whether the length is right and `finds` every few entries.
+/// Scans, and says whether the length is right and `finds` each entry.
 fn scan<K: Kind>(table: &Table<K>, finds: impl Fn(&Value, &Value) -> Result<bool>) -> Result<bool> {
     let len = table.len();
     let entries = table.iter().collect::<Result<Vec<_>>>()?;
     let mut agrees = len? == entries.len() as u64;
-    for (key, value) in entries.iter().step_by(8) {
+    for (key, value) in &entries {
         agrees &= finds(key, value)?;
     }
     Ok(agrees)

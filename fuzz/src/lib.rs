@@ -19,7 +19,7 @@ use sample::Sample;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Root,
-    /// Every block that leads to entries, and the free map.
+    /// Every block that leads to entries, with the guides, and the free map.
     Directory,
     /// Leaves and long values.
     Page,
@@ -37,7 +37,7 @@ pub fn fuzz(part: Part, input: &[u8]) {
     if part == Part::Log {
         SAMPLE.sign_logs(&mut files);
     }
-    let read_mode = if mode % 4 == 0 { ReadMode::Mapped } else { ReadMode::Positioned };
+    let read_mode = if mode % 2 == 0 { ReadMode::Mapped } else { ReadMode::Positioned };
     let options = sample::options(&sample::disk_with(&files)).read_mode(read_mode);
     match mode % 4 {
         1 => exercise::inspect_and_rescue(&options),

@@ -92,7 +92,7 @@ fn write_and_kill() -> Result<Vec<Vec<u8>>> {
     let write = |number: u32| {
         let mut batch = Batch::new();
         batch.insert(key(number), value(number, number as usize % 7 * 60));
-        batch.table(&map).insert(key(number % 20), value(number, 0));
+        batch.table(&map).insert(key(number), value(number, 30));
         // Half of all members make one large set.
         batch.table(&multi).insert(key(number % 2 * (number % 16)), value(number, 50));
         batch.table(&fingerprints).insert(key(number % 5), value(number % 10, 0));
