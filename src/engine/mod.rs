@@ -113,7 +113,9 @@ impl Engine {
         // A load reports its progress, and has the host sync, from within `work`.
         let _calling_back = self.calling_back(None);
         work(store.as_mut().expect("a writable engine has a store")).map_err(|error| match error {
-            Error::Io { .. } | Error::Replaced { .. } => self.lock().fail(error),
+            Error::Io { .. } | Error::HostLog { .. } | Error::Replaced { .. } => {
+                self.lock().fail(error)
+            }
             _ => error,
         })
     }

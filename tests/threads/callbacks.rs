@@ -1,12 +1,13 @@
 //! A callback may read its index. What would wait for the callback's own caller is refused.
 
+use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use hashindex::kind::Map;
 use hashindex::storage::sim::SimDisk;
-use hashindex::{Batch, BulkOptions, Error, HashIndex, IfExists};
+use hashindex::{Batch, BulkOptions, Error, HashIndex, IfExists, Result};
 
 use crate::{PATH, tiny_on};
 
@@ -67,12 +68,16 @@ impl Host {
     }
 }
 
+fn commit_with_position(index: &HashIndex) -> Result<()> {
+    let mut batch = Batch::new();
+    batch.set_host_position(1);
+    index.commit(&batch)
+}
+
 #[test]
 fn the_host_log_callback_of_a_commit_cannot_deadlock() {
     let host = Host::with_index();
-    let mut batch = Batch::new();
-    batch.set_host_position(1);
-    host.index.get().unwrap().commit(&batch).unwrap();
+    commit_with_position(host.index.get().unwrap()).unwrap();
     host.assert_called_and_writable();
 }
 
@@ -98,4 +103,17 @@ fn a_progress_report_from_within_the_merge_cannot_deadlock() {
     loader.add("key", "").unwrap();
     loader.finish().unwrap();
     host.assert_called_and_writable();
+}
+
+#[test]
+fn a_host_log_that_failed_to_sync_is_never_asked_again() {
+    let load = |index: &HashIndex| {
+        BulkOptions::new().host_position(1).merge_into(index.default_table())?.finish().map(drop)
+    };
+    for write in [commit_with_position, load] {
+        let options = tiny_on(&SimDisk::new(1)).sync_host_log(|_| Err(ErrorKind::Other.into()));
+        let index = options.open_or_create(PATH).unwrap();
+        assert!(matches!(write(&index), Err(Error::HostLog { .. })));
+        assert!(matches!(write(&index), Err(Error::WritesStopped { .. })));
+    }
 }
