@@ -16,7 +16,8 @@ impl HashIndex {
     /// # Errors
     /// [`AlreadyExists`](crate::Error::AlreadyExists), [`Locked`](crate::Error::Locked) if the
     /// file to be replaced has a writer, [`InvalidInput`](crate::Error::InvalidInput) for a path
-    /// of the index's own, and as for [any read](Self#errors). No damage is copied.
+    /// of the index's own, [`Replaced`](crate::Error::Replaced), and as for
+    /// [any read](Self#errors). No damage is copied.
     pub fn backup(&self, path: impl AsRef<Path>, if_exists: IfExists) -> Result<()> {
         self.engine().backup(path.as_ref(), if_exists)
     }

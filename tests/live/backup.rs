@@ -130,6 +130,27 @@ fn a_backup_fails_on_damage_even_to_what_was_read_before() {
     assert!(matches!(index.backup(COPY, IfExists::Fail), Err(Error::Damaged(_))));
 }
 
+#[test]
+fn a_backup_refuses_a_handle_whose_file_is_gone() {
+    let disk = closed_index(5);
+    let index = on(&disk).open_read_only(PATH).unwrap();
+    disk.remove_file(PATH);
+    assert!(matches!(index.backup(COPY, IfExists::Fail), Err(Error::Replaced { .. })));
+}
+
+#[test]
+fn a_long_value_is_copied_in_pieces() {
+    let (disk, value) = (SimDisk::new(1), vec![7; 6 << 20]);
+    let options = on(&disk).read_mode(ReadMode::Positioned).memory_bytes(4 << 20);
+    options.open_or_create(PATH).unwrap().insert("key", &value).unwrap();
+    disk.set_tracing(true);
+    options.open_read_only(PATH).unwrap().backup(COPY, IfExists::Fail).unwrap();
+    options.salvage(COPY, "/salvaged").unwrap();
+    let lens = disk.trace().into_iter().filter_map(|call| Some(call.range?.count()));
+    assert!(lens.max() < Some(1 << 20));
+    assert!(options.open("/salvaged").unwrap().get("key").unwrap().unwrap() == value);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_copy_has_the_permissions_of_its_original() {

@@ -134,6 +134,31 @@ fn holes_too_short_for_the_last_values_are_closed_all_the_same() {
 }
 
 #[test]
+fn a_power_cut_while_blocks_slide_or_an_open_file_shrinks_loses_nothing() {
+    let disk = SimDisk::new(1);
+    let index = in_small_slices(&disk).open_or_create(PATH).unwrap();
+    insert(&index, 0..200, |_| 12_289);
+    index.checkpoint().unwrap();
+    insert(&index, 200..201, |_| 400_000);
+    index.checkpoint().unwrap();
+    let kept: [fn(u64) -> bool; 2] = [|key| key % 2 == 0, |key| key % 40 == 0 && key < 200];
+    for (is_kept, is_compacted) in kept.into_iter().zip([true, false]) {
+        disk.stop_observing();
+        remove(&index, (0..201).filter(|&key| !is_kept(key)));
+        index.sync().unwrap();
+        let expected_len = (0..201).filter(|&key| is_kept(key)).count();
+        let before = disk.read_file(PATH).unwrap().len();
+        disk.observe(move |disk, call, _| {
+            let recovered = in_small_slices(&disk.after_power_cut(call.step));
+            let recovered = recovered.open_read_only(PATH).unwrap();
+            assert_eq!(recovered.iter().map(Result::unwrap).count(), expected_len);
+        });
+        if is_compacted { index.compact() } else { index.checkpoint() }.unwrap();
+        assert!(disk.read_file(PATH).unwrap().len() < before * 6 / 10);
+    }
+}
+
+#[test]
 fn multimaps_leave_a_small_file() {
     for (value_len, set_len) in [(8, 1), (8, 20), (8, 260), (8, 100_000), (40, 30), (40, 2000)] {
         let churned = Churned::new(&options());

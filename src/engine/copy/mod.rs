@@ -37,6 +37,8 @@ impl Engine {
         drop(state);
         // A closed index would pass for one without tables.
         version.view(TableId::DEFAULT, until)?;
+        // The copy would take the permissions of whatever now has the path.
+        self.check_not_replaced()?;
 
         let mut copy = version.begin_copy(&self.home, &self.config, path, if_exists)?;
         logs.iter().try_for_each(|(file, mark)| file.check(*mark))?;
