@@ -186,19 +186,24 @@ impl Owner<'_> {
                 PageInfo::new(role, Some(table), Some(span.start.rank..=span.last_rank()))
             }
         };
-        for entry in page.iter().flat_map(entries) {
-            if is_leaf && info.role != PageRole::Catalogue {
-                info.keys.push(entry.pair.key().to_vec());
-            }
-            if !is_leaf || entry.is_external {
-                let child = match Set::new(entry.pair.value(), true) {
-                    Set::Large(set) => set.tree.root,
-                    Set::Small(_) => long_value_block(entry.pair.value()),
-                };
-                info.children.push(child.first_page().0);
-            }
+        let Some(page) = page else { return info };
+        let children: Vec<_> = match is_leaf {
+            true => entries(&page).filter(|entry| entry.is_external).map(first_block).collect(),
+            false => (0..page.len()).filter_map(|index| page.child_block(index)).collect(),
+        };
+        info.children = children.iter().map(|block| block.first_page().0).collect();
+        if is_leaf && info.role != PageRole::Catalogue {
+            info.keys = entries(&page).map(|entry| entry.pair.key().to_vec()).collect();
         }
         info
+    }
+}
+
+/// The long value, or the root of the large set, that an external entry points to.
+fn first_block(entry: Entry<'_>) -> BlockRef {
+    match Set::new(entry.pair.value(), true) {
+        Set::Large(set) => set.tree.root,
+        Set::Small(_) => long_value_block(entry.pair.value()),
     }
 }
 

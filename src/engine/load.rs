@@ -33,6 +33,12 @@ impl Loading {
         Plan { fill: Fill::To(self.fill_bytes), ..store.slice_plan(hasher, config) }
     }
 
+    /// What the stream's entries will weigh as a table. In a page, a record loses its head.
+    fn weight_of(self, stream: &Stream<'_>) -> u64 {
+        let bytes = stream.total.total_bytes - stream.total.record_count;
+        Splitter::weigh(bytes / self.fill_bytes as u64 * 17 / 16, stream.total.record_count)
+    }
+
     /// Merges until the stream ends or the plan pauses, and says whether it ended.
     fn merge(
         self,
@@ -42,10 +48,8 @@ impl Loading {
         stream: &mut Stream<'_>,
     ) -> Result<bool> {
         if table.tally.pages == 0 {
-            // Splitting first spares cutting pages afterwards. In a page, a record loses its head.
-            let bytes = stream.total.total_bytes - stream.total.record_count;
-            let page_count = bytes / self.fill_bytes as u64 * 17 / 16;
-            table.reserve(pager, plan, Splitter::weigh(page_count, stream.total.record_count))?;
+            // Splitting first spares cutting pages afterwards.
+            table.reserve(pager, plan, self.weight_of(stream))?;
         }
         table.merge(pager, plan, stream, stream.total.record_count)?;
         let has_ended = stream.current().is_none();
@@ -142,7 +146,7 @@ impl NewFile {
         loading: Loading,
         stream: &mut Stream<'_>,
     ) -> Result<()> {
-        self.keep_front_free(stream.total.total_bytes / loading.fill_bytes as u64, 1);
+        self.keep_front_free(loading.weight_of(stream), 1);
         let hasher = self.hasher().clone();
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;
@@ -151,9 +155,9 @@ impl NewFile {
 
     /// Leaves room at the front for the catalogue and the directories, which are written last.
     /// A file that loses its end can then still be salvaged. Requires that nothing is written yet.
-    pub(super) fn keep_front_free(&mut self, page_count: u64, table_count: u64) {
-        if page_count >= LEAST_PAGES_TO_KEEP_FRONT_FREE {
-            let buckets = page_count / self.config.geometry.bucket_pages.max(2);
+    pub(super) fn keep_front_free(&mut self, weight: u64, table_count: u64) {
+        if weight >= LEAST_PAGES_TO_KEEP_FRONT_FREE {
+            let buckets = weight / self.config.geometry.bucket_pages.max(2);
             let directories = buckets / 128 + buckets.min(table_count);
             let catalogue_and_free_map = 2 + table_count / 16;
             let end = FIRST_DATA_PAGE.plus((directories + catalogue_and_free_map) as u32);
@@ -164,11 +168,11 @@ impl NewFile {
         }
     }
 
-    /// Fills an empty table, readied for `page_count` pages. Returns its length.
+    /// Fills an empty table, readied for this weight. Returns its length.
     pub(super) fn fill(
         &mut self,
         id: TableId,
-        page_count: u64,
+        weight: u64,
         changes: &mut impl Changes,
     ) -> Result<u64> {
         let hasher = self.hasher().clone();
@@ -176,7 +180,7 @@ impl NewFile {
             Plan { pause_at_pages: u64::MAX, ..self.store.slice_plan(&hasher, &self.config) };
         let Store { catalogue, pager, .. } = &mut self.store;
         let table = catalogue.get_mut(id).ok_or(Error::TableGone)?;
-        table.reserve(pager, plan, page_count)?;
+        table.reserve(pager, plan, weight)?;
         table.merge(pager, plan, changes, u64::MAX)?;
         table.rebalance(pager, plan)?;
         Ok(table.len())

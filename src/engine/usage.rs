@@ -14,10 +14,12 @@ const SMALLEST_GAIN: f64 = 1.0 / 64.0;
 /// This much unused space is left alone in a file of any size.
 const TOLERATED_PAGES: u32 = 16;
 const TOLERATED_PAGES_WHILE_OPEN: u32 = 256;
-/// A leaf's header and guide.
-const LEAF_OVERHEAD_BYTES: f64 = 58.0;
-/// A tag, and a slot where sizes differ.
-const ENTRY_OVERHEAD_BYTES: f64 = 6.0;
+/// What a leaf spends on its header, and on an entry's slot where sizes differ.
+const LEAF_BYTES_PER_PAGE: f64 = 10.0;
+const LEAF_BYTES_PER_ENTRY: f64 = 5.0;
+/// What a branch spends on a leaf, with a share of its own unused end, and on an entry's tag.
+const BRANCH_BYTES_PER_PAGE: f64 = 56.0;
+const BRANCH_BYTES_PER_ENTRY: f64 = 1.5;
 /// Shorter entries cannot meet the aim, and are allowed as much room as these.
 const SHORT_ENTRY_BYTES: f64 = 16.0;
 
@@ -33,9 +35,9 @@ pub(super) struct Usage {
 impl Usage {
     pub(super) fn of(space: &Space, catalogue: &Catalogue) -> Self {
         let (end, free_pages, held_pages) = (space.end(), space.free_pages(), space.held_pages());
-        let leaves: f64 = catalogue.tables().map(|table| table.tally.pages.get() as f64).sum();
+        let buckets: f64 = catalogue.tables().map(bucket_pages).sum();
         // Long values and large sets fill at least three quarters of their pages.
-        let others = (f64::from(end.0 - free_pages) - leaves).max(0.0) * 0.75;
+        let others = (f64::from(end.0 - free_pages) - buckets).max(0.0) * 0.75;
         let live_pages = catalogue.tables().map(live_pages).sum::<f64>() + others;
         Self { end, free_pages, held_pages, live_pages }
     }
@@ -73,16 +75,23 @@ pub(super) fn is_loose(table: &StoredTable) -> bool {
     // However it is packed, each bucket ends in a page that is not full.
     let packed_pages = table.tally.bytes.get() as f64 / PAGE_BYTES as f64
         + f64::from(table.directory.count().get());
-    pages > TOLERATED_RATIO * live_pages(table) && is_worth_a_pass(pages - packed_pages, pages)
+    bucket_pages(table) > TOLERATED_RATIO * live_pages(table)
+        && is_worth_a_pass(pages - packed_pages, pages)
 }
 
 fn is_worth_a_pass(gained_pages: f64, pages: f64) -> bool {
     gained_pages > (SMALLEST_GAIN * pages).max(TOLERATED_PAGES.into())
 }
 
+/// The leaves, and the branches over them.
+fn bucket_pages(table: &StoredTable) -> f64 {
+    let [entries, pages] = [table.tally.entries, table.tally.pages].map(|n| n.get() as f64);
+    pages + (BRANCH_BYTES_PER_PAGE * pages + BRANCH_BYTES_PER_ENTRY * entries) / PAGE_BYTES as f64
+}
+
 fn live_pages(table: &StoredTable) -> f64 {
     let [entries, pages, bytes] =
         [table.tally.entries, table.tally.pages, table.tally.bytes].map(|n| n.get() as f64);
-    let live_bytes = bytes - LEAF_OVERHEAD_BYTES * pages - ENTRY_OVERHEAD_BYTES * entries;
+    let live_bytes = bytes - LEAF_BYTES_PER_PAGE * pages - LEAF_BYTES_PER_ENTRY * entries;
     live_bytes.max(SHORT_ENTRY_BYTES * entries) / PAGE_BYTES as f64
 }

@@ -63,7 +63,7 @@ impl<'a> Page<'a> {
     }
 
     #[inline]
-    pub(super) fn child_block(&self, index: usize) -> Option<BlockRef> {
+    pub(crate) fn child_block(&self, index: usize) -> Option<BlockRef> {
         let (block, _) = BlockRef::read_from_prefix(self.entry(index)?.pair.value()).ok()?;
         (!block.is_none()).then_some(block)
     }

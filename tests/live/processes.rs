@@ -213,6 +213,27 @@ fn readers_keep_a_replaced_file_until_they_notice() {
 }
 
 #[test]
+fn a_reader_keeps_a_replaced_file_that_was_not_closed() {
+    let (_folder, path, index) = new_index(1);
+    index.close().unwrap();
+    let reader = tiny().open_read_only(&path).unwrap();
+    let mut writer = Process::start("writer", &path);
+    writer.wait_for(5);
+    reader.refresh().unwrap();
+    let seen = last_commit(&reader.snapshot());
+    writer.wait_for(seen + 30);
+    writer.kill();
+
+    let (_other_folder, _, other) = new_index(2);
+    other.backup(&path, IfExists::Replace).unwrap();
+    let new_writer = tiny().open(&path).unwrap();
+    commit(&new_writer, 3..=4);
+    let refreshed = reader.refresh();
+    assert!(matches!(refreshed, Ok(()) | Err(hashindex::Error::Replaced { .. })), "{refreshed:?}");
+    assert!(check_snapshot(&reader, &reader.snapshot()) >= seen);
+}
+
+#[test]
 fn a_snapshot_outlives_its_handle_beside_a_new_writer() {
     for is_writers in [true, false] {
         let (_folder, path, index) = new_index(60);

@@ -160,7 +160,9 @@ fn a_power_cut_while_blocks_slide_or_an_open_file_shrinks_loses_nothing() {
 
 #[test]
 fn multimaps_leave_a_small_file() {
-    for (value_len, set_len) in [(8, 1), (8, 20), (8, 260), (8, 100_000), (40, 30), (40, 2000)] {
+    for (value_len, set_len) in
+        [(8, 1), (8, 20), (8, 260), (8, 100_000), (40, 55), (40, 105), (40, 2000)]
+    {
         let churned = Churned::new(&options());
         let sets = churned.index.open_or_create_table::<Multi>("sets").unwrap();
         let pair = |n: u64| ((n / 2 / set_len).to_be_bytes(), format!("{n:0value_len$}"));
@@ -240,7 +242,7 @@ fn check_compaction(disk: &SimDisk, index: &HashIndex) {
     println!("compact: {before} pages, at most {peak}, then {after}; a copy takes {packed}");
     // A slice may end only with a bucket.
     assert!(peak <= before + SLICE_PAGES + 2 * Geometry::default().bucket_pages);
-    assert!(before > packed * 110 / 100 && after < packed * 102 / 100);
+    assert!(before > packed * 105 / 100 && after < packed * 102 / 100);
 }
 
 fn loosely_loaded<K: Kind>(disk: &SimDisk) -> Table<K> {

@@ -18,8 +18,11 @@ pub(crate) use salvage::salvage;
 use source::Source;
 use stored::StoredChanges;
 
+use super::version::Base;
 use super::{Config, Engine, NewFile, Start, Version, View};
+use crate::catalogue::StoredTable;
 use crate::error::{Error, Result};
+use crate::hash::Splitter;
 use crate::limits::PAGE_BYTES;
 use crate::order::Position;
 use crate::record::Op;
@@ -69,17 +72,21 @@ impl Version {
     /// Returns the number of entries.
     fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: &mut Losses) -> Result<u64> {
         let (mut entries, start) = (0, Start { at: Position::START, member: &[] });
-        let page_count = u64::from(self.base.pages.end().0) + self.log_bytes() / PAGE_BYTES as u64;
-        copy.keep_front_free(page_count, self.base.catalogue.tables().count() as u64);
-        for table in self.base.catalogue.tables() {
+        let tables = || self.base.catalogue.tables();
+        let logged_pages = self.log_bytes() / PAGE_BYTES as u64;
+        let weight: u64 = tables().map(|table| stored_weight(&self.base, table)).sum();
+        // Long values and large sets have no weight, but they make a file worth the room.
+        let weight = weight.max(self.base.pages.end().0.into()) + logged_pages;
+        copy.keep_front_free(weight, tables().count() as u64);
+        for table in tables() {
             // A load is still filling a table that has no name.
             let Some(name) = &table.name else { continue };
             let id = copy.add_table(name, table.id.kind(), Some(table.fingerprint_secret))?.id;
             let view = self.view(table.id, until)?;
             entries += view.with_overlay(&view.span, start.at, |overlay| {
-                let page_count = fewest_pages(&view, overlay.most_changes() as u64);
+                let weight = least_weight(&view, overlay.most_changes() as u64);
                 let stored = StoredChanges::new(&view, start, losses)?;
-                copy.fill(id, page_count, &mut Source::new(stored, overlay))
+                copy.fill(id, weight, &mut Source::new(stored, overlay))
             })?;
         }
         Ok(entries)
@@ -107,14 +114,19 @@ impl Version {
     }
 }
 
-/// The pages that a table keeps even if all its changes are removals. The guess errs low, as
-/// splitting the copy's buckets afterwards is cheap, and joining them is not.
-fn fewest_pages(view: &View<'_>, change_count: u64) -> u64 {
-    let (tally, len) = (view.table.tally, view.table.len());
+/// What a table weighs even if all its changes are removals. The guess errs low, as splitting the
+/// copy's buckets afterwards is cheap, and joining them is not.
+fn least_weight(view: &View<'_>, change_count: u64) -> u64 {
+    let len = view.table.len();
+    let kept = u128::from(len.saturating_sub(change_count));
+    (u128::from(stored_weight(view.base, view.table)) * kept / u128::from(len.max(1))) as u64
+}
+
+fn stored_weight(base: &Base, table: &StoredTable) -> u64 {
+    let (pages, entries) = (table.tally.bytes.get() / PAGE_BYTES as u64, table.tally.entries.get());
     // A stored count may be any number, but the file bounds the true one.
-    let pages = (tally.bytes.get() / PAGE_BYTES as u64).min(view.base.pages.end().0.into());
-    (u128::from(pages) * u128::from(len.saturating_sub(change_count)) / u128::from(len.max(1)))
-        as u64
+    let file_pages = u64::from(base.pages.end().0);
+    Splitter::weigh(pages.min(file_pages), entries.min(file_pages * PAGE_BYTES as u64))
 }
 
 /// Whether `path` is the index at `index`, or one of the files that it keeps beside itself.
