@@ -1,0 +1,80 @@
+//! Seeded keys. Each is a function of its number, and different numbers give different keys.
+
+use std::io::Write;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyType {
+    /// 8 random bytes.
+    Integer,
+    /// The number itself, in 8 big-endian bytes.
+    Sequential,
+    /// 16 random bytes.
+    Uuid,
+    /// A path of about 70 bytes, in folders that it shares with many others.
+    Text,
+}
+
+impl KeyType {
+    pub const ALL: [Self; 4] = [Self::Integer, Self::Sequential, Self::Uuid, Self::Text];
+
+    fn append(self, number: u64, out: &mut Vec<u8>) {
+        const FOLDERS: [&str; 8] =
+            ["archive", "customers", "invoices", "media", "orders", "reports", "shared", "uploads"];
+        let (first, second) = (scramble(number), scramble(!number));
+        match self {
+            Self::Integer => out.extend(first.to_be_bytes()),
+            Self::Sequential => out.extend(number.to_be_bytes()),
+            Self::Uuid => out.extend([first, second].map(u64::to_be_bytes).as_flattened()),
+            Self::Text => {
+                let [a, b, c, month, ..] = second.to_le_bytes().map(usize::from);
+                let [a, b, c] = [a, b, c].map(|byte| FOLDERS[byte % FOLDERS.len()]);
+                write!(
+                    out,
+                    "/srv/storage/{a}/{b}/month-{:02}/{c}-{first:016x}.json",
+                    month % 12 + 1
+                )
+                .expect("a vector takes any write");
+            }
+        }
+    }
+}
+
+/// A permutation of the 64-bit numbers that looks random: each step can be undone.
+pub fn scramble(number: u64) -> u64 {
+    const ODD: u64 = 0xd6e8_feb8_6659_fd93;
+    let step = |bits: u64| (bits ^ bits >> 32).wrapping_mul(ODD);
+    step(step(step(number.wrapping_add(ODD))))
+}
+
+/// Keys laid out end to end before the clock starts, each with its number.
+pub struct Keys {
+    bytes: Vec<u8>,
+    /// One more than there are keys.
+    starts: Vec<usize>,
+    numbers: Vec<u64>,
+}
+
+impl Keys {
+    pub fn new(key_type: KeyType, numbers: impl IntoIterator<Item = u64>) -> Self {
+        let numbers: Vec<_> = numbers.into_iter().collect();
+        let (mut bytes, mut starts) = (Vec::new(), vec![0]);
+        for &number in &numbers {
+            key_type.append(number, &mut bytes);
+            starts.push(bytes.len());
+        }
+        Self { bytes, starts, numbers }
+    }
+
+    #[inline]
+    pub fn all(&self) -> impl Iterator<Item = (&[u8], u64)> + Clone {
+        self.chunk(0, self.numbers.len())
+    }
+
+    /// The `position`th run of `len` keys. After the last whole run comes the first again.
+    #[inline]
+    pub fn chunk(&self, position: u64, len: usize) -> impl Iterator<Item = (&[u8], u64)> + Clone {
+        let first = position as usize % (self.numbers.len() / len) * len;
+        let keys = self.starts[first..=first + len].windows(2).map(|at| &self.bytes[at[0]..at[1]]);
+        keys.zip(self.numbers[first..].iter().copied())
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs benchmarks through criterion, and keeps their medians for the summary.
+
+use std::env;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use criterion::{Criterion, SamplingMode, Throughput};
+use harness::stats::median;
+
+use crate::summary::Summary;
+
+const SAMPLES: usize = 10;
+
+/// A row of the summary, and a group to criterion. A filter sees `operation/data/variant`.
+#[derive(Clone, PartialEq)]
+pub struct Case {
+    pub operation: &'static str,
+    pub data: String,
+    /// The keys or entries that one iteration handles.
+    pub elements: u64,
+}
+
+impl Case {
+    pub fn new(operation: &'static str, data: impl ToString, elements: u64) -> Self {
+        Self { operation, data: data.to_string(), elements }
+    }
+}
+
+pub struct Suite {
+    criterion: Criterion,
+    summary: Summary,
+    /// False under `cargo test`, which runs each benchmark once.
+    is_measuring: bool,
+}
+
+impl Suite {
+    pub fn from_arguments() -> Self {
+        let criterion = Criterion::default()
+            .sample_size(SAMPLES)
+            .warm_up_time(Duration::from_millis(60))
+            .measurement_time(Duration::from_millis(250))
+            .nresamples(2000)
+            .configure_from_args();
+        let has = |flag: &str| env::args().any(|argument| argument == flag);
+        let is_measuring = has("--bench") && !has("--test");
+        Self { criterion, summary: Summary::default(), is_measuring }
+    }
+
+    /// `entries`, or far fewer when nothing is measured.
+    pub fn size(&self, entries: u64) -> u64 {
+        if self.is_measuring { entries } else { entries.min(2000 + entries / 20_000 * 20) }
+    }
+
+    /// Times `iteration` on `fixture`, which is first called off the clock. Each iteration gets
+    /// the next number.
+    pub fn time<F: Copy>(
+        &mut self,
+        case: &Case,
+        variant: &'static str,
+        fixture: impl Fn() -> F,
+        mut iteration: impl FnMut(F, u64) -> Result<()>,
+    ) {
+        let mut numbers = 0..;
+        self.sample(case, variant, |iterations| {
+            let (fixture, mut numbers) = (fixture(), numbers.by_ref().take(iterations as usize));
+            timed(|| numbers.try_for_each(|number| iteration(fixture, number)))
+        });
+    }
+
+    /// For an iteration that sets itself up, and returns the time of the part that counts.
+    pub fn time_part(
+        &mut self,
+        case: &Case,
+        variant: &'static str,
+        mut iteration: impl FnMut() -> Result<Duration>,
+    ) {
+        self.sample(case, variant, |iterations| (0..iterations).map(|_| iteration()).sum());
+    }
+
+    fn sample(
+        &mut self,
+        case: &Case,
+        variant: &'static str,
+        mut run: impl FnMut(u64) -> Result<Duration>,
+    ) {
+        let name = format!("{}/{}", case.operation, case.data);
+        let mut nanos = Vec::new();
+        let mut group = self.criterion.benchmark_group(&name);
+        group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(case.elements));
+        group.bench_function(variant, |bencher| {
+            bencher.iter_custom(|iterations| {
+                let time = run(iterations).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+                nanos.push(time.as_nanos() as f64 / (iterations * case.elements) as f64);
+                time
+            });
+        });
+        group.finish();
+        // The calls before the last ones were the warm-up.
+        if let Some(samples) = nanos.last_chunk::<SAMPLES>() {
+            self.summary.add(case, variant, median(samples));
+        }
+    }
+
+    pub fn finish(self) {
+        self.criterion.final_summary();
+        print!("{}", self.summary);
+    }
+}
+
+pub fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<Duration>
+where
+    anyhow::Error: From<E>,
+{
+    let start = Instant::now();
+    let _dropped_off_the_clock = work()?;
+    Ok(start.elapsed())
+}
