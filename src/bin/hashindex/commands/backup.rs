@@ -1,0 +1,40 @@
+//! `hashindex backup`: a copy of one moment, made beside any writer.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hashindex::{HashIndex, IfExists};
+
+use crate::Outcome;
+use crate::draft::Draft;
+use crate::output::{file_size, say};
+use crate::progress::Progress;
+
+pub const EXAMPLES: &str = "\
+The copy is one packed file, and appears whole or not at all.
+
+Example:
+  hashindex backup users.idx /backups/users.idx --force";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The index file
+    index: PathBuf,
+    /// The file to make
+    copy: PathBuf,
+    /// Replace an index of that name
+    #[arg(short, long)]
+    force: bool,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let index = HashIndex::open_read_only(&args.index)?;
+    let progress = Progress::spinner("copying");
+    let draft = Draft::begin_copy(&args.index, &args.copy, args.force, &progress)?;
+    index.backup(draft.path(), IfExists::Fail)?;
+    draft.publish()?;
+    progress.clear();
+    let size = file_size(&args.copy)?;
+    say(format_args!("Copied {} to {}, {size}", args.index.display(), args.copy.display()));
+    Ok(Outcome::Done)
+}

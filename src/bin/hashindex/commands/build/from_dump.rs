@@ -1,0 +1,102 @@
+//! Building every table of a dump.
+
+use anyhow::{Context, Result, bail, ensure};
+use hashindex::kind::{Fingerprints, Kind, Map, Multi, Ordered};
+use hashindex::{HashIndex, TableKind};
+
+use super::{Args, Built, Job};
+use crate::dump_format::{FIRST_LINE, Heading, LAST_LINE, is_entry};
+use crate::input::Lines;
+use crate::notes::Notes;
+use crate::output::counted;
+use crate::table::title;
+
+struct Restore<'a> {
+    job: &'a Job<'a>,
+    /// Between tables, at the line that follows the last entry.
+    lines: Lines<'a>,
+    index: Option<HashIndex>,
+    entry_count: u64,
+}
+
+pub(super) fn load<'a>(job: &'a Job<'a>, mut lines: Lines<'a>) -> Result<Built> {
+    let Args { key, value, offsets, key_type, multi, table, .. } = job.args;
+    ensure!(
+        key.is_empty()
+            && key_type.is_empty()
+            && value.is_none()
+            && table.is_none()
+            && !offsets
+            && !multi,
+        "this is a dump, which describes its own tables; leave out --key and the like"
+    );
+    lines.allow_any_entry();
+    let is_dump = lines.advance()? && lines.text() == FIRST_LINE.as_bytes();
+    ensure!(is_dump, "line 1 is not \"{FIRST_LINE}\", so this is no dump that can be read");
+
+    let mut restore = Restore { job, lines, index: None, entry_count: 0 };
+    let (mut notes, mut table_count) = (Notes::default(), 0);
+    restore.advance()?;
+    while restore.lines.text() != LAST_LINE.as_bytes() {
+        let heading = Heading::parse(restore.lines.text()).with_context(|| restore.place())?;
+        restore.load_table(&heading).with_context(|| title(&heading.name))?;
+        notes.add(&heading.name, &heading.layout, heading.is_main);
+        table_count += 1;
+    }
+    while restore.lines.advance()? {
+        ensure!(restore.lines.text().is_empty(), "{} follows {LAST_LINE}", restore.place());
+    }
+    let index = restore.index.context("the dump has no table")?;
+    let origin = format!("a dump of {}", counted(table_count, "table", "tables"));
+    Ok(Built { index, notes, entry_count: restore.entry_count, origin })
+}
+
+impl Restore<'_> {
+    fn place(&self) -> String {
+        format!("line {}", self.lines.number())
+    }
+
+    /// Moves to the next line that is not empty.
+    fn advance(&mut self) -> Result<()> {
+        while self.lines.advance()? {
+            if !self.lines.text().is_empty() {
+                return Ok(());
+            }
+        }
+        bail!("the dump is cut short: it stops at {} without {LAST_LINE}", self.place())
+    }
+
+    fn load_table(&mut self, heading: &Heading) -> Result<()> {
+        match heading.kind {
+            TableKind::Map => self.fill::<Map>(heading),
+            TableKind::Multi => self.fill::<Multi>(heading),
+            TableKind::Fingerprints => self.fill::<Fingerprints>(heading),
+            TableKind::Ordered => self.fill::<Ordered>(heading),
+            kind => bail!("this command cannot build a {kind} table"),
+        }
+    }
+
+    fn fill<K: Kind>(&mut self, heading: &Heading) -> Result<()> {
+        let mut options = self.job.options.clone();
+        if let Some(secret) = heading.fingerprint_secret {
+            options = options.fingerprints_under(secret);
+        }
+        let loader = match &self.index {
+            None => options.create_with_table::<K>(&self.job.path, &heading.name),
+            Some(index) => options.add_table::<K>(index, &heading.name),
+        };
+        let mut loader = loader.with_context(|| self.place())?;
+        let layout = heading.layout.as_stored_in(heading.kind);
+        self.advance()?;
+        while is_entry(self.lines.text()) {
+            let entry = layout.parse_entry(self.lines.text(), true);
+            let added = entry.and_then(|(key, value)| Ok(loader.add(key, value)?));
+            added.with_context(|| self.place())?;
+            self.advance()?;
+        }
+        let table = loader.finish()?;
+        self.entry_count += table.len()?;
+        self.index = Some(table.index());
+        Ok(())
+    }
+}

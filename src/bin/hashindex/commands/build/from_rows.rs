@@ -1,0 +1,129 @@
+//! Building one table from the rows of a file.
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use hashindex::kind::{Kind, Map, Multi};
+
+use super::{Args, Built, Job};
+use crate::input::{self, Columns, Lines, Source};
+use crate::layout::{FieldType, Fields, Layout, Scratch};
+use crate::notes::{self, Notes};
+use crate::output::counted;
+
+/// The default table has one value for each key, so a multimap needs a name.
+const MULTI_TABLE: &str = "multi";
+
+/// How a row becomes an entry.
+struct Recipe<'a> {
+    args: &'a Args,
+    columns: Vec<String>,
+    layout: Layout,
+}
+
+pub(super) fn load(job: &Job<'_>, source: &Source<'_>, lines: Lines<'_>) -> Result<Built> {
+    let recipe = Recipe::new(job.args)?;
+    let name = job.args.table.as_deref();
+    ensure!(name != Some(notes::TABLE), "the table name {} is reserved", notes::TABLE);
+    let built = if job.args.multi {
+        fill::<Multi>(job, &recipe, name.unwrap_or(MULTI_TABLE), lines)
+    } else {
+        fill::<Map>(job, &recipe, name.unwrap_or_default(), lines)
+    };
+    built.map_err(|error| match error.downcast_ref() {
+        Some(hashindex::Error::DuplicateKey { key }) => {
+            recipe.explain_duplicate(key, source.lines_again(job.progress))
+        }
+        _ => error,
+    })
+}
+
+fn fill<K: Kind>(job: &Job<'_>, recipe: &Recipe, name: &str, lines: Lines<'_>) -> Result<Built> {
+    let options = job.options.clone().on_progress(job.progress.on_load());
+    let mut loader = options.create_with_table::<K>(&job.path, name)?;
+    let mut row_count = 0;
+    let header_line = recipe.for_each_entry(lines, |_, key, value| {
+        row_count += 1;
+        Ok(loader.add(key, value)?)
+    })?;
+    job.progress.start_writing(row_count);
+    let table = loader.finish()?;
+
+    let mut notes = Notes::default();
+    notes.add(name, &recipe.layout, true);
+    let header = header_line.map(|line| format!(" below the header on line {line}"));
+    let origin = counted(row_count, "row", "rows") + &header.unwrap_or_default();
+    Ok(Built { index: table.index(), notes, entry_count: table.len()?, origin })
+}
+
+impl<'a> Recipe<'a> {
+    fn new(args: &'a Args) -> Result<Self> {
+        let mut columns = args.key.clone();
+        if columns.is_empty() {
+            ensure!(
+                args.input.suggests_lines(),
+                "choose the key's column with --key, or whole lines with --format lines"
+            );
+            columns.push("1".into());
+        }
+        let key_types = match args.key_type[..] {
+            [] => vec![FieldType::Text; columns.len()],
+            [for_all] => vec![for_all; columns.len()],
+            _ if args.key_type.len() == columns.len() => args.key_type.clone(),
+            _ => bail!("give one --key-type, or one for each --key"),
+        };
+        let value_type =
+            if args.offsets { FieldType::U64 } else { args.value_type.unwrap_or_default() };
+        columns.extend(args.value.clone());
+        let layout = Layout { key: Fields(key_types), value: Fields(vec![value_type]) };
+        Ok(Self { args, columns, layout })
+    }
+
+    /// Visits each row's line, key and value, and returns the line of the header if there is one.
+    #[inline(always)]
+    fn for_each_entry(
+        &self,
+        lines: Lines<'_>,
+        mut visit: impl FnMut(u64, &[u8], &[u8]) -> Result<()>,
+    ) -> Result<Option<u64>> {
+        let Self { args, layout, .. } = self;
+        let key_count = layout.key.count();
+        let (mut key_scratch, mut value_scratch) = (Scratch::default(), Scratch::default());
+        let columns = Columns { all: &self.columns, key_count, are_implied: args.key.is_empty() };
+        input::for_each_row(lines, &args.input, columns, |row| {
+            let mut visit_row = || {
+                let key = layout.key.encode(|number| row.column(number), &mut key_scratch);
+                let key = key.map_err(|error| anyhow!("{error}; mend it, or change --key-type"))?;
+                let offset = row.offset.to_be_bytes();
+                let value = match args.value {
+                    Some(_) => {
+                        layout.value.encode(|_| row.column(key_count), &mut value_scratch)?
+                    }
+                    None if args.offsets => &offset,
+                    None => row.text,
+                };
+                visit(row.line, key, value)
+            };
+            visit_row().with_context(|| format!("line {}", row.line))
+        })
+    }
+
+    /// The load knows only the key, so this looks for its lines.
+    fn explain_duplicate(&self, duplicate: &[u8], lines: Result<Lines<'_>>) -> Error {
+        let mut found = Vec::new();
+        // If the input has changed or gone, the key alone has to do.
+        let _ = lines.and_then(|lines| {
+            self.for_each_entry(lines, |line, key, _| {
+                found.extend((key == duplicate).then_some(line));
+                ensure!(found.len() < 2, "that is enough");
+                Ok(())
+            })
+        });
+        let key = self.layout.key.quoted(duplicate);
+        let problem = match found[..] {
+            [first, second] => {
+                format!("line {second} has the duplicate key {key}, as has line {first}")
+            }
+            _ => format!("duplicate key {key}"),
+        };
+        anyhow!("{problem}; pass --on-duplicate first or last, or --multi to keep every value")
+    }
+}

@@ -1,0 +1,149 @@
+//! `hashindex build`: a new index from rows, or from a dump.
+
+mod from_dump;
+mod from_rows;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use hashindex::limits::MIN_MEMORY_BYTES;
+use hashindex::{BulkOptions, Duplicates, HashIndex};
+
+use crate::draft::{Draft, Replace};
+use crate::input::{Format, InputArgs, Source};
+use crate::layout::FieldType;
+use crate::notes::Notes;
+use crate::output::{counted, file_size, say};
+use crate::progress::Progress;
+use crate::{Outcome, dump_format};
+
+/// What the process takes besides the load: its code, its stacks and the input's buffers.
+const OWN_BYTES: usize = 6 << 20;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  hashindex build users.idx users.csv --key email --value id
+  hashindex build people.idx people.tsv.gz --key surname --key name
+  hashindex build by-city.idx users.jsonl --key city --offsets --multi
+  sha256sum * | hashindex build sums.idx - -d ' ' --no-header -k 1 --key-type hex -v 3
+  hashindex dump old.idx | hashindex build new.idx -";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The index to make. An old one is replaced once the new one is whole
+    index: PathBuf,
+    /// The key's column, by name or by number from 1; several make a composite key
+    #[arg(short, long, value_name = "COLUMN")]
+    key: Vec<String>,
+    /// The value's column [default: the whole row]
+    #[arg(short, long, value_name = "COLUMN")]
+    value: Option<String>,
+    /// Store each row's byte offset in the input as its value
+    #[arg(long, alias = "offset", conflicts_with = "value")]
+    offsets: bool,
+    /// How to store the key: one type for all its columns, or one for each [default: text]
+    #[arg(long, value_name = "TYPE", value_delimiter = ',')]
+    key_type: Vec<FieldType>,
+    /// How to store the value [default: text]
+    #[arg(long, value_name = "TYPE", requires = "value")]
+    value_type: Option<FieldType>,
+    /// Keep every distinct value of a key
+    #[arg(long, conflicts_with = "on_duplicate")]
+    multi: bool,
+    /// What to do with a key that comes twice
+    #[arg(long, value_name = "WHAT", default_value = "error")]
+    on_duplicate: OnDuplicate,
+    /// Fill a named table [default: the default table, or "multi" with --multi]
+    #[arg(short, long, value_name = "NAME")]
+    table: Option<String>,
+    /// The most memory to use; the rest is sorted on disk
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = crate::parse_size)]
+    memory: usize,
+    /// Replace even an index that is damaged or has further tables
+    #[arg(short, long)]
+    force: bool,
+    /// Show no progress and no summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum OnDuplicate {
+    Error,
+    First,
+    Last,
+}
+
+/// What both kinds of build work with.
+struct Job<'a> {
+    args: &'a Args,
+    path: PathBuf,
+    options: BulkOptions,
+    progress: &'a Progress,
+}
+
+/// An index that lacks only its notes and its name.
+struct Built {
+    index: HashIndex,
+    notes: Notes,
+    entry_count: u64,
+    /// What the summary says of the input.
+    origin: String,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let started = Instant::now();
+    let progress = Progress::new(args.quiet);
+    let options = args.bulk_options()?;
+    let mut source = Source::open(&args.input, args.offsets)?;
+    let replace = Replace::SingleTable.or_any_if(args.force);
+    let draft = Draft::begin(&args.index, &source.handle, replace, &progress)?;
+    let has_rows = !args.key.is_empty() || args.input.suggests_lines();
+    if has_rows && args.on_duplicate == OnDuplicate::Error && !args.multi {
+        source.keep_copy(draft.folder())?;
+    }
+
+    let job = Job { args, path: draft.path(), options, progress: &progress };
+    let built = job.load(&source);
+    progress.clear();
+    let Built { index, notes, entry_count, origin } = built.with_context(|| args.input.name())?;
+    notes.write(&index)?;
+    index.close()?;
+    let verb = if draft.replaces_an_index() { "Rebuilt" } else { "Built" };
+    let size = file_size(&draft.path())?;
+    draft.inherit_permissions()?;
+    draft.publish()?;
+
+    if !args.quiet {
+        let (name, seconds) = (args.index.display(), started.elapsed().as_secs_f64());
+        let entries = counted(entry_count, "entry", "entries");
+        say(format_args!("{verb} {name}: {entries} from {origin}, {size}, in {seconds:.2} s"));
+    }
+    Ok(Outcome::Done)
+}
+
+impl Job<'_> {
+    fn load(&self, source: &Source<'_>) -> Result<Built> {
+        let mut lines = source.lines(self.progress);
+        let is_dump = self.args.input.format() == Some(Format::Dump)
+            || lines.peek()?.starts_with(dump_format::FIRST_LINE.as_bytes());
+        if is_dump { from_dump::load(self, lines) } else { from_rows::load(self, source, lines) }
+    }
+}
+
+impl Args {
+    fn bulk_options(&self) -> Result<BulkOptions> {
+        ensure!(self.memory >= MIN_MEMORY_BYTES, "--memory must be at least 4MiB");
+        let duplicates = match self.on_duplicate {
+            OnDuplicate::Error => Duplicates::Fail,
+            OnDuplicate::First => Duplicates::KeepFirst,
+            OnDuplicate::Last => Duplicates::KeepLast,
+        };
+        let load_bytes = self.memory.saturating_sub(OWN_BYTES).max(MIN_MEMORY_BYTES);
+        Ok(BulkOptions::new().memory_bytes(load_bytes).duplicates(duplicates))
+    }
+}

@@ -1,0 +1,107 @@
+//! The input's bytes: opened, decompressed and decoded, and read again to explain an error.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use same_file::Handle;
+
+use super::options::Charset;
+use super::{InputArgs, Lines};
+use crate::progress::Progress;
+
+const NOT_UTF8: &str = "pass its --encoding (windows-1252, say), --encoding bytes to store it as \
+                        it is, or --gzip if it is compressed";
+const OFFSETS_NEED_UTF8: &str = "--offsets needs UTF-8, or --encoding bytes";
+
+pub struct Source<'a> {
+    args: &'a InputArgs,
+    pub handle: Handle,
+    /// Known for a file, which can be read twice, and not for a stream.
+    size_bytes: Option<u64>,
+    /// What a stream has given so far.
+    copy: Option<File>,
+    /// Offsets in decoded text would not be those in the input.
+    keeps_offsets: bool,
+}
+
+impl<'a> Source<'a> {
+    pub fn open(args: &'a InputArgs, keeps_offsets: bool) -> Result<Self> {
+        let is_recoded = matches!(args.encoding, Some(Charset::Named(named)) if named != UTF_8);
+        ensure!(!(keeps_offsets && is_recoded), OFFSETS_NEED_UTF8);
+        let cannot_open = || format!("cannot open {}", args.name());
+        let handle = if args.is_stdin() { Handle::stdin() } else { Handle::from_path(&args.input) };
+        let handle = handle.with_context(cannot_open)?;
+        let metadata = handle.as_file().metadata().ok();
+        let file = metadata.filter(|metadata| metadata.is_file() && !args.is_stdin());
+        Ok(Self {
+            args,
+            handle,
+            size_bytes: file.map(|file| file.len()),
+            copy: None,
+            keeps_offsets,
+        })
+    }
+
+    /// Lets a stream be read again, by copying it to an unnamed file in `folder`.
+    pub fn keep_copy(&mut self, folder: &Path) -> Result<()> {
+        if self.size_bytes.is_none() {
+            self.copy =
+                Some(tempfile::tempfile_in(folder).context("cannot create a scratch file")?);
+        }
+        Ok(())
+    }
+
+    pub fn lines(&self, progress: &Progress) -> Lines<'_> {
+        let input = Tee { input: self.handle.as_file(), copy: self.copy.as_ref() };
+        self.decode(progress.reading(input, self.size_bytes))
+    }
+
+    pub fn lines_again(&self, progress: &Progress) -> Result<Lines<'_>> {
+        let mut file = self.copy.as_ref().unwrap_or(self.handle.as_file());
+        file.rewind()?;
+        Ok(self.decode(progress.reading(file, Some(file.metadata()?.len()))))
+    }
+
+    fn decode<'r>(&self, input: impl Read + 'r) -> Lines<'r> {
+        let bytes: Box<dyn Read> = if self.args.is_gzip() {
+            Box::new(MultiGzDecoder::new(input))
+        } else {
+            Box::new(input)
+        };
+        let max_bytes = self.args.max_row;
+        match self.args.encoding {
+            Some(Charset::Bytes) => Lines::new(bytes, max_bytes),
+            _ if self.keeps_offsets => Lines::new(bytes, max_bytes).require_utf8(OFFSETS_NEED_UTF8),
+            Some(Charset::Named(encoding)) if encoding != UTF_8 => {
+                Lines::new(decoder().encoding(Some(encoding)).build(bytes), max_bytes)
+            }
+            _ => Lines::new(decoder().build(bytes), max_bytes).require_utf8(NOT_UTF8),
+        }
+    }
+}
+
+/// Follows a byte-order mark, and leaves UTF-8 as it is, so that no bad byte is papered over.
+pub(super) fn decoder() -> DecodeReaderBytesBuilder {
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.utf8_passthru(true);
+    builder
+}
+
+struct Tee<'a> {
+    input: &'a File,
+    copy: Option<&'a File>,
+}
+
+impl Read for Tee<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.read(buffer)?;
+        let copied = self.copy.map_or(Ok(()), |mut copy| copy.write_all(&buffer[..len]));
+        copied.map_err(|error| io::Error::other(format!("cannot keep a copy of it: {error}")))?;
+        Ok(len)
+    }
+}

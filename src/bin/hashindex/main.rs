@@ -1,0 +1,66 @@
+//! The command `hashindex`: builds, reads and looks after index files.
+//!
+//! `commands` has a file for each subcommand, `input` reads what `build` is given, and the other
+//! modules hold what the subcommands share. All of it uses the library's public interface alone.
+
+mod commands;
+mod draft;
+mod dump_format;
+mod escape;
+mod input;
+mod keys;
+mod layout;
+mod notes;
+mod output;
+mod progress;
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use commands::Command;
+use output::{Output, is_closed_pipe, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  hashindex build users.idx users.csv --key email --value id
+  hashindex get users.idx ada@example.org
+  hashindex stats users.idx
+
+`hashindex COMMAND --help` has more.";
+
+/// Builds, reads and looks after crash-safe hash indexes
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// How a command ended that met no error.
+enum Outcome {
+    Done,
+    /// A key was absent, or the index is damaged.
+    Wanting,
+}
+
+fn main() -> ExitCode {
+    let mut out = Output::default();
+    let outcome = Cli::parse().command.run(&mut out);
+    let flushed = out.flush();
+    match outcome.and_then(|outcome| flushed.map(|()| outcome)) {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::Wanting) => ExitCode::from(1),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(format_args!("hashindex: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize> {
+    Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
+}
