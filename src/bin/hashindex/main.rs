@@ -47,8 +47,16 @@ enum Outcome {
 }
 
 fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(misuse) => {
+            say(misuse);
+            return ExitCode::from(2);
+        }
+    };
     let mut out = Output::default();
-    let outcome = Cli::parse().command.run(&mut out);
+    let outcome = cli.command.run(&mut out);
     let flushed = out.flush();
     match outcome.and_then(|outcome| flushed.map(|()| outcome)) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,

@@ -3,13 +3,15 @@
 //! A line without quotes is cut where it lies. The rest go through `csv_core`, which accepts
 //! anything, so each quoted cell is then checked: a stray quote would else swallow rows unnoticed.
 
+use std::mem::take;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use memchr::{memchr_iter, memchr2_iter};
 
-use super::{Cells, Columns, Lines, Row};
+use super::options::Spaces;
+use super::{Cells, Columns, InputArgs, Lines, Row};
 use crate::output::counted;
 
 const QUOTE: u8 = b'"';
@@ -55,9 +57,10 @@ impl<'r> Delimited<'r> {
     pub fn for_each_row(
         mut self,
         columns: Columns<'_>,
-        has_header: bool,
+        args: &InputArgs,
         mut visit: impl FnMut(&Row<'_>) -> Result<()>,
     ) -> Result<Option<u64>> {
+        let has_header = !args.no_header;
         if !self.advance()? {
             ensure!(!has_header, "the input is empty; to allow that, pass --no-header");
             return Ok(None);
@@ -65,10 +68,17 @@ impl<'r> Delimited<'r> {
         let (first_line, width) = (self.row(&[]).line, self.ranges.len());
         let picks = columns.find(&self.cells().iter().collect::<Vec<_>>(), has_header);
         let picks = picks.with_context(|| format!("line {first_line}"))?;
-        if !has_header {
-            visit(&self.row(&picks))?;
-        }
-        while self.advance()? {
+        let mut is_padded = args.spaces.is_none() && has_header && self.is_padded(&picks);
+        let mut is_at_data = !has_header;
+        while take(&mut is_at_data) || self.advance()? {
+            ensure!(
+                !(take(&mut is_padded) && self.is_padded(&picks)),
+                "line {first_line} and the next row have a space after each delimiter; choose \
+                 --spaces trim or --spaces keep"
+            );
+            if args.spaces == Some(Spaces::Trim) {
+                self.trim()?;
+            }
             let row = self.row(&picks);
             ensure!(
                 self.ranges.len() == width,
@@ -80,6 +90,28 @@ impl<'r> Delimited<'r> {
             visit(&row)?;
         }
         Ok(has_header.then_some(first_line))
+    }
+
+    /// Whether a space follows each delimiter, and so starts a cell that is asked for.
+    fn is_padded(&self, picks: &[usize]) -> bool {
+        picks.iter().any(|&pick| pick > 0)
+            && self.cells().iter().skip(1).all(|cell| cell.starts_with(b" "))
+    }
+
+    fn trim(&mut self) -> Result<()> {
+        for number in 0..self.ranges.len() {
+            let cell = self.cells().get(number);
+            let (padding, trimmed) =
+                (cell.len() - cell.trim_ascii_start().len(), cell.trim_ascii());
+            ensure!(
+                !(self.is_quoted && padding > 0 && trimmed.starts_with(&[QUOTE])),
+                "line {} has a space before a quote, which then quotes nothing; {QUOTE_ADVICE}",
+                self.quoted.line
+            );
+            let start = self.ranges[number].start + padding;
+            self.ranges[number] = start..start + trimmed.len();
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Telling from the first rows where the header is, and which delimiter it has.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{Columns, Delimited, Format, InputArgs, Lines};
 use crate::escape::quoted;
@@ -53,6 +53,10 @@ impl Sample {
         self.rows[..at].iter().all(is_title).then_some(at)
     }
 
+    fn width(&self) -> usize {
+        self.rows.first().map_or(0, |row| row.width)
+    }
+
     /// Whether a lone cell stands above a table.
     fn seems_to_have_title(&self) -> bool {
         let is_lone = |row: &&SampleRow| row.filled == 1 && row.starts_filled;
@@ -74,6 +78,10 @@ pub(super) fn find_shape(
     let declared = declared_delimiter(lines)?;
     let given = args.delimiter.or(declared);
     let head = lines.peek()?;
+    ensure!(
+        args.format().is_some() || !head.starts_with(b"{\""),
+        "this looks like JSON Lines; pass --format jsonl, or another --format"
+    );
     let samples: Vec<_> = (given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref).iter())
         .map(|&delimiter| Sample::new(head, delimiter, args, columns))
         .collect();
@@ -88,9 +96,10 @@ pub(super) fn find_shape(
 
     let fits = samples.iter().filter_map(|sample| Some((sample, sample.header(goes_by_name)?)));
     let is_tsv = args.format() == Some(Format::Tsv);
-    let (cutting, whole): (Vec<_>, Vec<_>) = fits.partition(|(sample, header)| {
+    let cuts = |(sample, header): &(&Sample, usize)| {
         sample.rows[*header].width > 1 || is_tsv && sample.delimiter == b'\t'
-    });
+    };
+    let cutting: Vec<_> = fits.filter(cuts).collect();
     let table = |(sample, title_rows): (&Sample, usize)| {
         Ok(Shape::Table { delimiter: sample.delimiter, title_rows })
     };
@@ -103,17 +112,14 @@ pub(super) fn find_shape(
             quoted([second.0.delimiter])
         ),
         [first, ..] => table(first),
-        [] if args.format().is_none() && given.is_none() && columns.are_all_first() => {
-            Ok(Shape::Lines)
-        }
-        [] if !whole.is_empty() => {
-            Ok(Shape::Table { delimiter: given.unwrap_or(b','), title_rows: 0 })
-        }
-        // The likeliest delimiter gives the most helpful error.
-        [] => {
-            let width = |sample: &&Sample| sample.rows.first().map(|row| row.width);
-            table((samples.iter().max_by_key(width).unwrap_or(&samples[0]), 0))
-        }
+        // One column, or the wrong ones. The likeliest delimiter gives the most helpful error.
+        [] => match samples.iter().filter(|sample| sample.width() > 1).max_by_key(|s| s.width()) {
+            Some(widest) => table((widest, 0)),
+            None if args.format().is_none() && given.is_none() && columns.are_all_first() => {
+                Ok(Shape::Lines)
+            }
+            None => Ok(Shape::Table { delimiter: given.unwrap_or(b','), title_rows: 0 }),
+        },
     }
 }
 

@@ -87,7 +87,7 @@ pub fn for_each_row(
             Shape::Table { delimiter, title_rows } => {
                 let mut rows = Delimited::new(lines, delimiter, !args.no_quotes);
                 (0..title_rows).try_for_each(|_| rows.advance().map(drop))?;
-                rows.for_each_row(columns, !args.no_header, visit)
+                rows.for_each_row(columns, args, visit)
             }
         },
     }

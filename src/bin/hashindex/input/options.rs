@@ -23,6 +23,12 @@ pub(super) enum Charset {
     Named(&'static Encoding),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Spaces {
+    Keep,
+    Trim,
+}
+
 #[derive(clap::Args)]
 pub struct InputArgs {
     /// The file to read, or - for standard input
@@ -42,6 +48,9 @@ pub struct InputArgs {
     /// Quotation marks are ordinary characters
     #[arg(long, help_heading = "Input")]
     pub(super) no_quotes: bool,
+    /// What to do with spaces around cells [default: keep]
+    #[arg(long, value_name = "WHAT", help_heading = "Input")]
+    pub(super) spaces: Option<Spaces>,
     /// Ignore this many lines at the start
     #[arg(long, value_name = "LINES", default_value_t = 0, help_heading = "Input")]
     pub(super) skip: u64,

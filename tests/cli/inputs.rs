@@ -1,0 +1,174 @@
+//! Files as people save them read alike, and wrong ones get the line and the way out.
+
+use std::io::Write;
+
+use crate::shell::{Shell, numbers};
+
+const CLEAN: &str = "id,name\n007,José\n b ,Alan\n";
+const ENTRIES: [&str; 2] = [" b \tAlan", "007\tJosé"];
+
+fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(to_bytes).collect()
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[track_caller]
+fn entries_of(name: &str, bytes: impl AsRef<[u8]>, options: &str) -> Vec<String> {
+    let shell = Shell::new();
+    shell.write(name, bytes).run(&format!("build i {name} {options}")).ok();
+    shell.entries()
+}
+
+#[test]
+fn ordinary_files_read_like_a_clean_one() {
+    let tabs = CLEAN.replace(',', "\t");
+    let json = "{\"id\":\"007\",\"name\":\"Jos\\u00e9\"}\r\n\n{\"Name\":\"Alan\",\"id\":\" b \"}";
+    let files: [(&str, Vec<u8>); _] = [
+        ("clean.csv", CLEAN.into()),
+        ("no-last-newline.csv", CLEAN.trim_end().into()),
+        ("bom.csv", format!("\u{feff}{CLEAN}").into()),
+        ("crlf.csv", CLEAN.replace('\n', "\r\n").into()),
+        ("cr.csv", CLEAN.replace('\n', "\r").into()),
+        ("semicolons.csv", CLEAN.replace(',', ";").into()),
+        ("bars.csv", CLEAN.replace(',', "|").into()),
+        ("declared.csv", format!("sep=;\n{}", CLEAN.replace(',', ";")).into()),
+        ("empty-rows.csv", format!("\n{}", CLEAN.replace('\n', "\n\n,\n \n")).into()),
+        ("upper-header.CSV", CLEAN.replace("id,name", "ID, Name ").into()),
+        ("title.csv", format!("Staff,\n\nAs of May\n{CLEAN}").into()),
+        ("quoted.csv", "\u{feff}\"id\",\"name\"\r\n\"007\",José\r\n\" b \",\"Alan\"".into()),
+        ("tabs.tsv", tabs.clone().into()),
+        ("spreadsheet.txt", utf16(&format!("\u{feff}{tabs}"), u16::to_le_bytes)),
+        ("big-endian.csv", utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes)),
+        ("two-members.csv.gz", [gzip(&CLEAN[..10]), gzip(&CLEAN[10..])].concat()),
+        ("objects.jsonl", json.into()),
+        ("objects.ndjson.gz", gzip(json)),
+    ];
+    for (name, bytes) in files {
+        assert_eq!(entries_of(name, bytes, "--key id --value name"), ENTRIES, "{name}");
+    }
+}
+
+#[test]
+fn options_say_what_a_file_does_not() {
+    let files: [(&str, Vec<u8>); _] = [
+        ("-k 1 -v 2", CLEAN.into()),
+        ("-k 1 -v 2 --no-header", CLEAN[8..].into()),
+        ("-k 1 -v 2 --skip 2", format!("Staff\n\n{CLEAN}").into()),
+        ("-k id -v name --delimiter :", CLEAN.replace(',', ":").into()),
+        ("-k id -v name --gzip", gzip(CLEAN)),
+        ("-k id -v name --encoding windows-1252", b"id,name\n007,Jos\xe9\n b ,Alan\n".into()),
+        ("-k id -v name --encoding utf-16le", utf16(CLEAN, u16::to_le_bytes)),
+        ("-k 1 -v 2 --format jsonl", "[\"007\",\"José\"]\n[\" b \",\"Alan\"]\n".into()),
+    ];
+    for (options, bytes) in files {
+        let shell = Shell::new();
+        shell.pipe(&format!("build i - {options}"), bytes).ok();
+        assert_eq!(shell.entries(), ENTRIES, "{options}");
+    }
+}
+
+#[test]
+fn cells_keep_their_exact_text() {
+    let quotes = "k,v\r\n\"a\r\nb\",\"say \"\"hi\"\", ok\"\r\n5\" disk,\r\n";
+    let expected = ["5\" disk\t", "a\\r\\nb\tsay \"hi\", ok"];
+    assert_eq!(entries_of("a.csv", quotes, "-k k -v v"), expected);
+    assert_eq!(entries_of("a.csv", "k,v\n\"a\nb\",\"c\"\r\n", "-k v"), ["c\t\"a\\nb\",\"c\""]);
+    assert_eq!(entries_of("a.tsv", "k\tv\n\"a\"\t\"b\n", "-k k -v v --no-quotes"), ["\"a\"\t\"b"]);
+    assert_eq!(
+        entries_of("a.csv", b"k,v\n\xff,\0\n", "-k k -v v --encoding bytes"),
+        ["\\xff\t\\x00"]
+    );
+    assert_eq!(entries_of("a.csv", "k, v\na , b\n", "-k k -v v --spaces keep"), ["a \t b"]);
+    assert_eq!(entries_of("a.csv", "k, v\na , b\n", "-k k -v v --spaces trim"), ["a\tb"]);
+    let json = "{\"k\":12345678901234567890123.50,\"v\":{\"a\": [1e3]}}";
+    assert_eq!(
+        entries_of("a.jsonl", json, "-k k -v v"),
+        ["12345678901234567890123.50\t{\"a\": [1e3]}"]
+    );
+}
+
+#[test]
+fn the_header_settles_the_delimiter() {
+    assert_eq!(entries_of("a.csv", "k;price, net\na;1,5\n", "-k k -v 2"), ["a\t1,5"]);
+    assert_eq!(entries_of("a.tsv", "a,b\tc;d\n", "-k 1 -v 2 --no-header"), ["a,b\tc;d"]);
+    assert_eq!(entries_of("a.tsv", "a,b\n", "-k 1 --no-header"), ["a,b\ta,b"]);
+    assert_eq!(entries_of("a.csv", "k\na\n", "-k k"), ["a\ta"]);
+}
+
+#[test]
+fn plain_lines_have_no_header_and_no_columns() {
+    let expected = ["\"b, c\t\"b, c", "a\ta"];
+    for (name, options) in [("a.txt", "-q"), ("a", "--format lines"), ("a", "--key 1")] {
+        assert_eq!(entries_of(name, "a\r\n\n\"b, c\n", options), expected, "{options}");
+    }
+}
+
+#[test]
+fn rows_and_characters_may_straddle_reads() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut file, mut expected) = (String::from("k,v\r\n"), Vec::new());
+    for n in 0..3000 {
+        let len = if n % 1000 == 0 { 200_000 } else { random.usize(..200) };
+        let value: String =
+            (0..len).map(|_| ['é', '\n', '"', ',', '€'][random.usize(..5)]).collect();
+        file += &format!("{n},\"{}\"\r\n", value.replace('"', "\"\""));
+        expected.push(format!("{n}\t{}", value.replace('\n', "\\n")));
+    }
+    expected.sort();
+    assert!(entries_of("a.csv", file, "-k k -v v") == expected);
+}
+
+#[test]
+fn wrong_input_names_the_line_and_leaves_the_old_index() {
+    let shell = Shell::with_numbers(3);
+    let old = shell.read("i");
+    let unclosed = format!("k,v\na,\"1\n{}", "b,2\n".repeat(1000));
+    let cut_short = gzip(&numbers(1000))[..500].to_vec();
+    let cases: [(&str, Vec<u8>, &[&str]); _] = [
+        ("-k k", "k,v\n\"a\nb\",1\n\nc\n".into(), &["line 5 has 1 column", "--delimiter"]),
+        ("-k k", "k,v\na,1,2\n".into(), &["line 2 has 3 columns"]),
+        ("-k key", "k;v\na;1\n".into(), &["line 1", "no column \"key\" among \"k\", \"v\""]),
+        ("-k a", "k,v\na,1\nb,2\n".into(), &["line 1", "no column \"a\""]),
+        ("-k 3 --no-header", "a,1\n".into(), &["line 1", "from 1 to 2"]),
+        ("-k id", "Id,ID\na,1\n".into(), &["line 1", "several columns"]),
+        ("-k 1", "k,1\na,1\n".into(), &["line 1", "number of one column and the name"]),
+        ("-k 1", "k,v;w\na,1;2\n".into(), &["line 1", "--delimiter"]),
+        ("-k 1", "Staff;\nk;v\na;1\n".into(), &["line 1", "title", "--skip"]),
+        ("-k v", "k, v\na, 1\n".into(), &["line 1", "--spaces"]),
+        ("-k v --spaces trim", "k, v\na, \"1\"\n".into(), &["line 2", "space before a quote"]),
+        ("-k k", unclosed.clone().into(), &["line 2 has an unclosed quote", "--no-quotes"]),
+        ("-k k --max-row 1KiB", unclosed.into(), &["line 2 has an unclosed quote", "--max-row"]),
+        ("-k k", "k,v\na,\"1\nb,\"2\"\n".into(), &["line 2 has a quote"]),
+        ("-k k", "k,v\na,\"1\"\"\nb,2".into(), &["line 2 has an unclosed quote"]),
+        (
+            "-k k",
+            format!("k,v\n{}", "x".repeat(17 << 20)).into(),
+            &["line 2 is longer", "--max-row"],
+        ),
+        ("-k k", format!("k,v\n{}", ",".repeat(70_000)).into(), &["line 2 has over"]),
+        ("-k k", format!("k,v\n{},1", "x".repeat(70_000)).into(), &["line 2", "key takes 70000"]),
+        ("-k k", b"k,v\na,1\nJos\xe9,2\n".into(), &["line 3 is not UTF-8", "--encoding"]),
+        ("-k 1", utf16(CLEAN, u16::to_le_bytes), &["line 1", "utf-16le"]),
+        ("-k id", gzip(CLEAN), &["line 1", "--gzip"]),
+        ("-k key --gzip", cut_short, &["cannot read"]),
+        ("-k k", "".into(), &["empty"]),
+        ("-q", CLEAN.into(), &["--key"]),
+        ("-k k", "{\"k\":1}\n".into(), &["--format jsonl"]),
+        ("-k k --format jsonl", "{\"k\":1}\n{\"k\":\n".into(), &["line 2", "one whole object"]),
+        ("-k k --format jsonl", "{\"k\":1}\n{\"j\":1}\n".into(), &["line 2", "no column \"k\""]),
+        ("-k k --format jsonl", "{\"k\":null}\n".into(), &["line 1", "null"]),
+        ("-k k --key-type hex", "k,v\nabc,1\n".into(), &["line 2", "hex digits", "--key-type"]),
+        ("-k k --key-type u32", "k,v\n4294967296,1\n".into(), &["line 2", "fits u32"]),
+        ("-k id --offsets", utf16("\u{feff}id\n", u16::to_le_bytes), &["--offsets needs UTF-8"]),
+    ];
+    for (options, bytes, message) in cases {
+        shell.pipe(&format!("build i - {options}"), bytes).fails(message);
+        assert!(shell.read("i") == old, "{message:?}");
+        assert_eq!(shell.files(), ["i"], "{message:?}");
+    }
+}
