@@ -141,7 +141,7 @@ impl Search<'_> {
     }
 
     fn tree(&mut self, tree: Tree, span: Span<'_>, owner: Owner<'_>) -> Result<()> {
-        tree.walk(self.pages, span, &mut |Node { tree, span, page }| {
+        tree.walk(self.pages, span, &mut |Node { tree, span, page, .. }| {
             let page = unless_damaged(page)?;
             self.block(tree.root, || owner.describe(tree, span, page))?;
             if let Some(found) = &mut self.found {

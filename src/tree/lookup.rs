@@ -214,6 +214,22 @@ impl Leaf {
         Some(None)
     }
 
+    /// Whether a lookup of `at` comes to `entry`, which lies in `block`, whose bytes are `leaf`.
+    pub(crate) fn leads_to(
+        &self,
+        (block, leaf): (BlockRef, &[u8]),
+        order: Order<'_>,
+        at: Position<'_>,
+        entry: Entry<'_>,
+    ) -> bool {
+        let found = self.find_in(leaf, order, at).flatten();
+        self.to_read() == Some(block)
+            && found.is_some_and(|found| {
+                std::ptr::eq(found.pair.bytes, entry.pair.bytes)
+                    && found.is_external == entry.is_external
+            })
+    }
+
     /// As [`Self::find`], or `None` where that would have to read or to fail.
     #[inline(always)]
     pub(crate) fn quick_find<'a>(

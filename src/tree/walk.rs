@@ -33,6 +33,8 @@ pub(crate) struct Node<'a> {
     pub(crate) span: Span<'a>,
     /// For a branch, its children are known to make sense.
     pub(crate) page: Result<Page<'a>>,
+    /// The whole block, or nothing if it is unreadable.
+    pub(crate) bytes: &'a [u8],
 }
 
 /// A scan that has read this many leaves of a branch is taken to want the rest.
@@ -101,7 +103,7 @@ impl Tree {
             children = listed.ok_or_else(|| pages.malformed(self.root))?;
             Ok(page)
         });
-        if visit(Node { tree: self, span, page })? {
+        if visit(Node { tree: self, span, page, bytes: block.as_deref().unwrap_or_default() })? {
             pages.will_read(children.iter().map(|(child, _)| child.root));
             children.into_iter().try_for_each(|(child, span)| child.walk(pages, span, visit))?;
         }

@@ -65,10 +65,12 @@ impl LogFile {
                 let Ok((seal, _)) = Seal::ref_from_prefix(&piece[at..]) else { break };
                 found.judge(seal, start + at as u32, sum_to(start + at as u32), mark);
             }
-            if let Some(in_piece) = found.end.checked_sub(start) {
-                ends_cleanly = piece.get(in_piece as usize).is_none_or(|&byte| byte == END_BYTE);
+            let after_end = found.end.checked_sub(start).map(|at| piece.get(at as usize));
+            if let Some(byte) = after_end {
+                ends_cleanly = byte.is_none_or(|&byte| byte == END_BYTE);
             }
-            if len < READ_BYTES || search == Search::Recent && ends_cleanly && found.is_whole() {
+            let has_met_end = after_end == Some(Some(&END_BYTE)) && found.is_whole();
+            if len < READ_BYTES || search == Search::Recent && has_met_end {
                 break;
             }
             // A seal that the piece cuts off starts the next one.

@@ -1,15 +1,14 @@
 //! Walking all that a root reaches: every block, the order of the entries, the counts, and the
 //! free map.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use zerocopy::FromBytes;
-
+use super::leaf::Walk;
 use crate::catalogue::{Set, StoredTable, long_value_block};
 use crate::damage::{Affected, Damage, Place};
 use crate::engine::version::Base;
 use crate::error::{Error, Result};
-use crate::order::{Order, Position, Span};
+use crate::order::{Order, Span};
 use crate::pager::{BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Pages};
 use crate::tree::{Entry, Node, Page, Tally, Tree};
 
@@ -155,16 +154,15 @@ impl<'a> Audit<'a> {
         // All of a set belongs to one key, whatever the spans within it.
         let narrows =
             outer.as_ref().is_some_and(|outer| outer.hashes.start() != outer.hashes.end());
-        tree.walk(self.pages, span, &mut |Node { tree, span, page }| {
-            if narrows {
-                self.narrow_to(span.start.rank, span.last_rank());
-            }
-            let is_first = self.reach(tree.root);
-            let page = self.note(page)?.filter(|_| is_first);
+        let walk = Walk { top: tree, order, holds_sets, narrows };
+        tree.walk(self.pages, span, &mut |node| {
+            self.narrow(walk, node.span.start.rank..=node.span.last_rank());
+            let is_first = self.reach(node.tree.root);
+            let page = self.note(node.page.clone())?.filter(|_| is_first);
             self.is_blind |= page.is_none();
-            if let Some(page) = page.filter(|_| tree.height == 0) {
-                totals.tally.count(1, tree.root, page.len());
-                self.leaf(tree.root, page, span, (order, narrows), holds_sets, totals)?;
+            if let Some(page) = page.filter(|_| node.tree.height == 0) {
+                totals.tally.count(1, node.tree.root, page.len());
+                self.leaf(walk, &node, page, totals)?;
             }
             Ok(page.is_some())
         })?;
@@ -172,41 +170,29 @@ impl<'a> Audit<'a> {
         Ok(())
     }
 
-    fn narrow_to(&mut self, first_rank: u64, last_rank: u64) {
-        if let Some(affects) = &mut self.affects {
-            affects.hashes = first_rank..=last_rank;
+    fn narrow(&mut self, walk: Walk<'_>, ranks: RangeInclusive<u64>) {
+        if let Some(affects) = self.affects.as_mut().filter(|_| walk.narrows) {
+            affects.hashes = ranks;
         }
     }
 
     fn leaf(
         &mut self,
-        block: BlockRef,
+        walk: Walk<'_>,
+        node: &Node<'_>,
         page: Page<'_>,
-        span: Span<'_>,
-        (order, narrows): (Order<'_>, bool),
-        holds_sets: bool,
         totals: &mut Totals,
     ) -> Result<()> {
-        let mut last: Option<Position<'_>> = None;
-        let entries: Option<Vec<_>> = (0..page.len())
-            .map(|index| {
-                let entry = page.entry(index)?;
-                let at = order.position(entry.pair.key());
-                let is_in_order =
-                    span.start <= at && at.is_before(span.end) && last.replace(at) < Some(at);
-                (is_in_order && page.find(order, at)?.is_some() && makes_sense(entry, holds_sets))
-                    .then_some((at.rank, entry))
-            })
-            .collect();
-        let Some(entries) = entries else {
+        let Some(entries) = walk.entries_in_order(page, node.span) else {
             self.is_blind = true;
-            return self.note::<()>(Err(self.pages.malformed(block))).map(drop);
+            return self.note::<()>(Err(self.pages.malformed(node.tree.root))).map(drop);
         };
-        for (rank, entry) in entries {
-            if narrows && entry.is_external {
-                self.narrow_to(rank, rank);
+        self.note(walk.check_lookups(self.pages, node, &entries))?;
+        for (at, entry) in entries {
+            if entry.is_external {
+                self.narrow(walk, at.rank..=at.rank);
             }
-            totals.members = totals.members.wrapping_add(self.value(entry, holds_sets)?);
+            totals.members = totals.members.wrapping_add(self.value(entry, walk.holds_sets)?);
         }
         Ok(())
     }
@@ -229,20 +215,5 @@ impl<'a> Audit<'a> {
             }
         }
         Ok(set.count())
-    }
-}
-
-pub(in crate::engine) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
-    let value = entry.pair.value();
-    if !holds_sets {
-        return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();
-    }
-    match Set::new(value, entry.is_external) {
-        Set::Large(set) => !set.tree.is_empty(),
-        Set::Small(bytes) => {
-            let end = Set::small_members(bytes).last().map(|last| last.as_ptr_range().end);
-            end == Some(bytes.as_ptr_range().end)
-                && Set::small_members(bytes).is_sorted_by(|a, b| a < b)
-        }
     }
 }

@@ -1,11 +1,12 @@
 //! Checking a whole index: both copies of the root, the logs, and all pages.
 
 mod audit;
+mod leaf;
 #[cfg(all(test, feature = "sim"))]
 mod tests;
 
 use audit::Audit;
-pub(super) use audit::makes_sense;
+pub(super) use leaf::makes_sense;
 
 use super::root::Root;
 use super::{Engine, State, Status};

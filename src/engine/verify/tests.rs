@@ -4,17 +4,20 @@ use crate::catalogue::StoredTable;
 use crate::engine::Store;
 use crate::hash::Directory;
 use crate::kind::Map;
+use crate::pager::Check;
 use crate::storage::sim::SimDisk;
 use crate::table_id::TableId;
 use crate::tree::Tree;
 use crate::{Checkpoints, Error, HashIndex, Place, Result};
 
-/// Has `forge` spoil an index of two one-page tables. Expects `problem` at the place it returns.
+/// Has `forge` spoil an index of three small tables. Expects `problem` at the place it returns.
 fn assert_reported(problem: &str, forge: impl FnOnce(&mut Store) -> Result<Place>) {
     let options = HashIndex::options().storage(SimDisk::new(0)).checkpoints(Checkpoints::Manual);
     let index = options.open_or_create("index").unwrap();
     index.insert("key", "value").unwrap();
     index.open_or_create_table::<Map>("other").unwrap().insert("another key", "value").unwrap();
+    let large = index.open_or_create_table::<Map>("large").unwrap();
+    (0..100).for_each(|key| large.insert([key], [0; 100]).unwrap());
     index.checkpoint().unwrap();
     index.verify().unwrap();
 
@@ -67,6 +70,20 @@ fn a_wrong_count_is_reported() {
         table(store, "other").tally.entries += 1;
         store.catalogue.save(&mut store.pager)?;
         Ok(store.catalogue.tree.root.place())
+    });
+}
+
+#[test]
+fn a_guide_that_hides_an_entry_is_reported() {
+    assert_reported("it leads lookups astray", |store| {
+        let tree = only_tree(store, "large")?;
+        let mut branch = store.pager.pages().read(tree.root, Check::Always)?.to_vec();
+        // A branch ends in the tag of its last entry.
+        *branch.last_mut().unwrap() ^= 1;
+        store.pager.free(tree.root);
+        let tree = Tree { root: store.pager.write(&branch)?, ..tree };
+        table(store, "large").directory = Directory::of_one_bucket(tree);
+        Ok(tree.root.place())
     });
 }
 
