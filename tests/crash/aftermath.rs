@@ -91,6 +91,33 @@ fn a_torn_tail_is_reported_by_one_recovery_only() {
 }
 
 #[test]
+fn a_write_may_end_anywhere_about_the_end_of_a_read_of_the_log() {
+    const READ_BYTES: usize = 128 << 10;
+    for mut rig in Rig::each() {
+        rig.setup.geometry.min_log_bytes = 1 << 20;
+        for value_bytes in READ_BYTES - 120..READ_BYTES {
+            let rig = rig.killed();
+            let options = rig.options().memory_bytes(64 << 20).keep_log(true);
+            let index = options.open_or_create(PATH).unwrap();
+            index.insert("first", "").unwrap();
+            let reader = rig.options().open_read_only(PATH).unwrap();
+            index.insert("long", vec![1; value_bytes]).unwrap();
+            index.insert("last", "").unwrap();
+            reader.refresh().unwrap();
+            assert_eq!(reader.len().unwrap(), 3, "{value_bytes}");
+
+            let (sound, damaged) = (rig.killed(), rig.killed());
+            damaged.edit_first_log(|bytes| bytes[1000] ^= 1);
+            assert!(matches!(damaged.options().open(PATH), Err(Error::Damaged(_))));
+            let recovered = sound.options().open_read_only(PATH).unwrap();
+            assert!(
+                recovered.len().unwrap() == 3 && !recovered.recovery().unwrap().dropped_torn_tail
+            );
+        }
+    }
+}
+
+#[test]
 fn a_checkpoint_refuses_a_log_that_was_damaged_while_it_was_open() {
     for rig in Rig::each() {
         let index = rig.open();

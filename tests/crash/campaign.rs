@@ -10,7 +10,7 @@ use crate::operations::Operation;
 use crate::verdict::Verdict;
 use crate::{damage, failures, power_cuts};
 
-const ALL_SEEDS: Range<u64> = 0..400;
+const ALL_SEEDS: Range<u64> = 0..600;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -66,12 +66,15 @@ pub fn run_seeds(seeds: Range<u64>, sweep: impl Fn(u64, &mut Tally) -> Verdict) 
 fn sweep_all(seed: u64, tally: &mut Tally) -> Verdict {
     power_cuts::sweep(seed, tally)?;
     failures::sweep(seed, tally)?;
-    damage::sweep(seed, tally)
+    damage::sweep(seed, tally)?;
+    power_cuts::sweep_in_background(seed, tally)
 }
 
 #[test]
 fn a_seed_replays_its_run() {
-    assert_eq!(run_seeds(4..5, sweep_all), run_seeds(4..5, sweep_all));
+    for sweep in [power_cuts::sweep, failures::sweep, damage::sweep] {
+        assert_eq!(run_seeds(4..5, sweep), run_seeds(4..5, sweep));
+    }
 }
 
 #[test]

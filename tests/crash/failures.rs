@@ -4,13 +4,14 @@
 //! without a power cut, while the cache may still hold bytes that the disk lacks.
 
 use std::io::ErrorKind;
+use std::path::Path;
 
 use fastrand::Rng;
+use hashindex::Error;
 use hashindex::storage::sim::{Call, CallKind, Fault};
-use hashindex::{Error, HashIndex};
 
 use crate::campaign::{Tally, run_seeds};
-use crate::machine::{Machine, PAGE_BYTES, PATH, Scene, Setup};
+use crate::machine::{Machine, PAGE_BYTES, PATH, Scene, Setup, is_log, is_spill};
 use crate::model::Digest;
 use crate::operations::Operation::{self, *};
 use crate::power_cuts::{Effort, explore};
@@ -25,20 +26,32 @@ struct Trial {
 
 impl Trial {
     /// Each pair of seeds, one for each read mode, is built around the next kind of operation.
-    fn new(seed: u64, rng: &mut Rng) -> Verdict<Self> {
+    fn of_operation(seed: u64, rng: &mut Rng) -> Verdict<Self> {
         let mut machine = Machine::new(Setup::of_seed(seed), rng.u64(..));
-        let of_old_index = (Operation::WHILE_OPEN.into_iter())
-            .map(|operation| vec![Open, CommitFlushed, operation, CommitSynced])
-            .chain([vec![Open, CommitFlushed, Close], vec![LoadNewFile], vec![Salvage]]);
-        let scripts = of_old_index.map(|script| (true, script));
-        let scripts: Vec<_> =
-            scripts.chain([(false, vec![Open]), (false, vec![LoadNewFile])]).collect();
-        let (has_history, script) = scripts[seed as usize / 2 % scripts.len()].clone();
+        let (has_history, script) = Self::scripts().cycle().nth(seed as usize / 2).unwrap();
         if has_history {
             machine.run(&[Open, CreateTable, Grow, Grow])?;
             (0..3).try_for_each(|_| machine.perform(Operation::any(rng)))?;
         }
         Ok(Self { start: machine.scene(Open), script, seed: rng.u64(..) })
+    }
+
+    /// Each with whether it needs an index to start from.
+    fn scripts() -> impl Iterator<Item = (bool, Vec<Operation>)> + Clone {
+        (Operation::WHILE_OPEN.into_iter())
+            .map(|operation| vec![Open, CommitFlushed, operation, CommitSynced])
+            .chain([vec![Open, CommitFlushed, Close], vec![LoadNewFile], vec![Salvage]])
+            .map(|script| (true, script))
+            .chain([(false, vec![Open]), (false, vec![LoadNewFile])])
+    }
+
+    /// Recovery from a crash at any step.
+    fn of_recovery(seed: u64, rng: &mut Rng) -> Verdict<Self> {
+        let mut machine = Machine::new(Setup::of_seed(seed), rng.u64(..)).recording();
+        machine.run(&Operation::script(5, rng))?;
+        let scene = rng.choice(&machine.scenes).expect("every operation leaves a scene");
+        let start = if rng.bool() { scene.clone() } else { scene.after_power_cut(rng) };
+        Ok(Self { start, script: vec![Open], seed: rng.u64(..) })
     }
 
     fn machine(&self) -> Machine {
@@ -70,7 +83,11 @@ struct Stop {
 
 pub fn sweep(seed: u64, tally: &mut Tally) -> Verdict {
     let mut rng = Rng::with_seed(seed);
-    let trial = Trial::new(seed, &mut rng)?;
+    fail_each_call(&Trial::of_operation(seed, &mut rng)?, &mut rng, tally)?;
+    fail_each_call(&Trial::of_recovery(seed, &mut rng)?, &mut rng, tally)
+}
+
+fn fail_each_call(trial: &Trial, rng: &mut Rng, tally: &mut Tally) -> Verdict {
     let mut unharmed = trial.machine();
     unharmed.run(&trial.script)?;
     for call in unharmed.disk.trace() {
@@ -80,13 +97,13 @@ pub fn sweep(seed: u64, tally: &mut Tally) -> Verdict {
             _ => &[Fault::Io],
         };
         for &fault in faults {
-            fail_call(&trial, call.step, fault, &mut rng, tally)
+            fail_call(trial, call.step, fault, rng, tally)
                 .context(|| format!("after {fault:?} at {call:?}, in {:?}", trial.script))?;
             tally.failed_calls += 1;
         }
     }
     for spare_pages in [0, 1, 3, rng.u64(4..12), rng.u64(12..40)] {
-        fill_disk(&trial, spare_pages, &mut rng, tally)
+        fill_disk(trial, spare_pages, rng, tally)
             .context(|| format!("with room for {spare_pages} pages, in {:?}", trial.script))?;
     }
     Ok(())
@@ -103,12 +120,12 @@ fn fail_call(trial: &Trial, step: u64, fault: Fault, rng: &mut Rng, tally: &mut 
         check_stopped(&machine, stop, cause)?;
         *tally.failures_in.entry(stop.operation).or_default() += 1;
     } else {
-        // Both end with the file's handle in any case.
-        let is_harmless = matches!(failed.kind, CallKind::Unlock | CallKind::Unpin);
-        ensure!(is_harmless, "nobody was told of the failure");
+        ensure!(may_go_unreported(&failed, &trial.script), "nobody was told of the failure");
     }
-    if let Some(index) = machine.index.take() {
-        check_writes_stopped(&machine, index, &failed)?;
+    if is_write(&failed) {
+        check_writes_stopped(&mut machine, &failed)?;
+    } else if stop.is_some_and(|stop| stop.operation != Open) {
+        check_writes_go_on(&mut machine)?;
     }
     reopen(aftermath, failed.kind.changes_state(), rng, tally)
 }
@@ -143,20 +160,41 @@ fn check_stopped(machine: &Machine, stop: &Stop, cause: ErrorKind) -> Verdict {
     Ok(())
 }
 
-/// Once a write or a sync of the index or its log has failed, nothing more is written to either.
-fn check_writes_stopped(machine: &Machine, index: HashIndex, failed: &Call) -> Verdict {
-    let is_write = |call: &Call| {
-        matches!(call.kind, CallKind::Write | CallKind::Sync)
-            && call.path.to_string_lossy().starts_with(PATH)
-    };
-    if is_write(failed) {
-        let refusal = index.insert("key", "value");
-        ensure!(matches!(refusal, Err(Error::WritesStopped { .. })), "a write gave {refusal:?}");
-        drop(index);
-        let later = machine.disk.trace().into_iter().skip(failed.step as usize + 1).find(is_write);
-        ensure!(later.is_none(), "the handle went on to {later:?}");
+fn may_go_unreported(failed: &Call, script: &[Operation]) -> bool {
+    match failed.kind {
+        // Both end with their handle in any case.
+        CallKind::Unlock | CallKind::Unpin => true,
+        // The load has failed already, for its duplicate.
+        _ if is_spill(failed) => script.contains(&RefusedLoad),
+        // A reader tries again, as the writer may have been in its way.
+        CallKind::Read => script.contains(&ReadBeside),
+        _ => false,
     }
+}
+
+fn is_write(call: &Call) -> bool {
+    matches!(call.kind, CallKind::Write | CallKind::Sync)
+        && (*call.path == *Path::new(PATH) || is_log(&call.path))
+}
+
+/// Once a write or a sync of the index or its log has failed, nothing more is written to either.
+fn check_writes_stopped(machine: &mut Machine, failed: &Call) -> Verdict {
+    if let Some(refusal) = machine.index.take().map(|index| index.insert("key", "value")) {
+        ensure!(matches!(refusal, Err(Error::WritesStopped { .. })), "a write gave {refusal:?}");
+    }
+    let later = machine.disk.trace().into_iter().skip(failed.step as usize + 1).find(is_write);
+    ensure!(later.is_none(), "the handle went on to {later:?}");
     Ok(())
+}
+
+/// A handle that takes writes after a failure is none the worse for it.
+fn check_writes_go_on(machine: &mut Machine) -> Verdict {
+    let Some(index) = machine.index.clone().filter(|index| index.sync().is_ok()) else {
+        return Ok(());
+    };
+    machine.ledger.host_synced = u64::MAX;
+    machine.ledger.settle_on(&index)?;
+    machine.run(&[CommitSynced, Checkpoint, Read]).context(|| "on the same handle".into())
 }
 
 /// Recovers on the same cache, and then loses it: by eviction, and by a cut at every step.
@@ -170,6 +208,10 @@ fn reopen(failed: Scene, is_cache_suspect: bool, rng: &mut Rng, tally: &mut Tall
     let mut machine = Machine::on(disk, ledger, failed.setup, rng.u64(..));
     if is_cache_suspect {
         machine = machine.recording();
+        if rng.u8(..4) == 0 {
+            fail_a_sync_of_recovery(&mut machine, rng)?;
+            tally.failed_calls += 1;
+        }
     }
     machine.run(&[Open, CommitSynced])?;
     machine.disk.evict_clean_cache();
@@ -177,9 +219,22 @@ fn reopen(failed: Scene, is_cache_suspect: bool, rng: &mut Rng, tally: &mut Tall
     explore(&machine.scenes, &[Effort::LAST], rng, tally)
 }
 
+/// The disk that failed once may well fail again.
+fn fail_a_sync_of_recovery(machine: &mut Machine, rng: &mut Rng) -> Verdict {
+    let rehearsal = machine.disk.fork();
+    rehearsal.set_tracing(true);
+    let _index = machine.setup.options(&rehearsal).open_or_create(PATH)?;
+    let syncs = rehearsal.trace().into_iter().filter(|call| call.kind.is_sync());
+    let sync = rng.choice(syncs.collect::<Vec<_>>()).expect("opening syncs");
+    rehearsal.cut_power_at(0);
+    machine.disk.fail_at(sync.step, Fault::Partial);
+    ensure!(matches!(machine.perform(Open), Err(Failure::Call(_))), "{sync:?} failed unnoticed");
+    Ok(())
+}
+
 #[test]
 fn any_call_may_fail_and_nothing_acknowledged_is_lost() {
-    let tally = run_seeds(0..46, sweep);
+    let tally = run_seeds(0..2 * Trial::scripts().count() as u64, sweep);
     let writes = Operation::WHILE_OPEN.into_iter().filter(|&kind| kind != CommitDeferred);
     for operation in writes.chain(Operation::OTHERS) {
         assert!(tally.failures_in.contains_key(&operation), "nothing failed in {operation:?}");

@@ -27,6 +27,11 @@ pub fn is_log(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "hashindex-log0" || suffix == "hashindex-log1")
 }
 
+/// A load's spill files have no name. They go by their directory, and no crash leaves them.
+pub fn is_spill(call: &Call) -> bool {
+    call.kind != CallKind::SyncDirectory && Path::new(PATH).parent() == Some(&call.path)
+}
+
 pub fn exists(disk: &SimDisk, path: &str) -> bool {
     disk.files().iter().any(|file| file == path)
 }
@@ -80,6 +85,13 @@ pub struct Scene {
     pub has_spare_root: bool,
 }
 
+impl Scene {
+    pub fn after_power_cut(&self, rng: &mut Rng) -> Self {
+        let disk = self.disk.after_power_cut(rng.u64(..));
+        Self { disk, ledger: self.ledger.without_cache(), call: self.call.clone(), ..*self }
+    }
+}
+
 impl fmt::Display for Scene {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.call {
@@ -98,6 +110,7 @@ pub struct Machine {
     pub rng: Rng,
     pub index: Option<HashIndex>,
     pub keeps_log: bool,
+    pub checkpoints: Checkpoints,
     /// One for each call that changed the disk, and for each operation's end, while recording.
     pub scenes: Vec<Scene>,
     is_recording: bool,
@@ -121,6 +134,7 @@ impl Machine {
             rng: Rng::with_seed(seed),
             index: None,
             keeps_log: false,
+            checkpoints: Checkpoints::Manual,
             scenes: Vec::new(),
             is_recording: false,
             observed: Arc::default(),
@@ -131,13 +145,17 @@ impl Machine {
     pub fn recording(mut self) -> Self {
         let (observed, host_synced) = (self.observed.clone(), self.host_synced.clone());
         let dropped_sync = self.setup.dropped_sync;
+        let has_thread = self.checkpoints == Checkpoints::Background;
         self.disk.observe(move |disk, call, moment| match moment {
             Moment::Before if call.caller.is_some() && call.caller == dropped_sync => {
                 disk.fail_at(call.step, Fault::DroppedSync);
             }
-            // A load's spill files go by their directory, and no crash leaves them.
-            Moment::After if call.kind != CallKind::Write || *call.path != *Path::new("/data") => {
+            Moment::After if !is_spill(call) => {
                 observed.lock().push((disk.fork(), call.clone(), host_synced.load(Relaxed)));
+                if has_thread {
+                    // Lets the calls of a checkpoint fall between those of commits.
+                    std::thread::yield_now();
+                }
             }
             Moment::Before | Moment::After => {}
         });
@@ -147,7 +165,8 @@ impl Machine {
 
     pub fn options(&self) -> Options {
         let host_synced = self.host_synced.clone();
-        self.setup.options(&self.disk).keep_log(self.keeps_log).sync_host_log(move |position| {
+        let options = self.setup.options(&self.disk).checkpoints(self.checkpoints);
+        options.keep_log(self.keeps_log).sync_host_log(move |position| {
             host_synced.fetch_max(position, Relaxed);
             Ok(())
         })
@@ -169,13 +188,10 @@ impl Machine {
             let writes_root = call.path.starts_with(PATH)
                 && call.range.as_ref().is_some_and(|range| range.start < 2 * PAGE_BYTES as u64);
             self.ledger.host_synced = host_synced;
-            let has_spare_root = was_open && !writes_root && promised.is_ok();
-            self.scenes.push(Scene {
-                disk,
-                call: Some(call),
-                has_spare_root,
-                ..self.scene(operation)
-            });
+            let scene = self.scene(operation);
+            let has_spare_root =
+                scene.has_spare_root && was_open && !writes_root && promised.is_ok();
+            self.scenes.push(Scene { disk, call: Some(call), has_spare_root, ..scene });
         }
         self.ledger.host_synced = self.host_synced.load(Relaxed);
         let promised = promised?;
@@ -195,7 +211,9 @@ impl Machine {
     /// The present moment, at the end of `operation`.
     pub fn scene(&self, operation: Operation) -> Scene {
         let (disk, ledger) = (self.disk.fork(), self.ledger.clone());
-        Scene { disk, ledger, setup: self.setup, operation, call: None, has_spare_root: true }
+        // A thread may be writing a root at any time.
+        let has_spare_root = self.checkpoints == Checkpoints::Manual;
+        Scene { disk, ledger, setup: self.setup, operation, call: None, has_spare_root }
     }
 }
 

@@ -1,8 +1,8 @@
 //! A power cut after every call that changes the disk, and more crashes in what follows.
 
 use fastrand::Rng;
-use hashindex::HashIndex;
 use hashindex::storage::sim::CallKind;
+use hashindex::{Checkpoints, HashIndex};
 
 use crate::campaign::{Tally, run_seeds};
 use crate::machine::{Machine, PATH, READ_MODES, Scene, Setup, is_log};
@@ -41,11 +41,10 @@ pub fn explore(scenes: &[Scene], efforts: &[Effort], rng: &mut Rng, tally: &mut 
         }
         if !later_efforts.is_empty() && rng.usize(..effort.follow_one_in) == 0 {
             let is_kill = rng.bool();
-            let (disk, ledger) = match is_kill {
-                true => (scene.disk.fork(), scene.ledger.clone()),
-                false => (scene.disk.after_power_cut(rng.u64(..)), scene.ledger.without_cache()),
-            };
-            let mut machine = Machine::on(disk, ledger, scene.setup, rng.u64(..)).recording();
+            let Scene { disk, ledger, .. } =
+                if is_kill { scene.clone() } else { scene.after_power_cut(rng) };
+            let mut machine =
+                Machine::on(disk.fork(), ledger, scene.setup, rng.u64(..)).recording();
             (machine.run(&Operation::script(effort.next_script_len, rng)))
                 .and_then(|()| explore(&machine.scenes, later_efforts, rng, tally))
                 .context(|| {
@@ -95,6 +94,20 @@ pub fn sweep_with(setup: Setup, seed: u64, tally: &mut Tally) -> Verdict {
     explore(&machine.scenes, &efforts, &mut rng, tally)
 }
 
+/// With checkpoints in their thread. The seed fixes the operations, but not how they interleave.
+pub fn sweep_in_background(seed: u64, tally: &mut Tally) -> Verdict {
+    let mut rng = Rng::with_seed(seed);
+    let mut machine = Machine::new(Setup::of_seed(seed), rng.u64(..));
+    machine.checkpoints = Checkpoints::Background;
+    let mut machine = machine.recording();
+    machine.perform(Open)?;
+    for _ in 0..5 {
+        machine.run(&[Grow, CommitSynced, Operation::any(&mut rng), Operation::any(&mut rng)])?;
+    }
+    machine.perform(Close)?;
+    explore(&machine.scenes, &[Effort::LAST], &mut rng, tally)
+}
+
 /// Enough of an index to tell that a run reached splits, merges and shrinking.
 struct Shape {
     buckets: Option<u32>,
@@ -125,6 +138,11 @@ fn a_power_cut_at_any_step_leaves_a_prefix_with_every_synced_commit() {
     }
     let rare_events = [tally.splits, tally.merges, tally.reused_logs, tally.shrinking_closes];
     assert!(!rare_events.contains(&0), "{tally}");
+}
+
+#[test]
+fn commits_beside_a_background_checkpoint_survive_a_power_cut_at_any_step() {
+    assert!(run_seeds(0..8, sweep_in_background).power_cuts > 500);
 }
 
 #[test]

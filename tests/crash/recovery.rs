@@ -13,7 +13,7 @@ use crate::verdict::{Context, Verdict, ensure};
 impl Scene {
     /// Cuts the power, at times damages a copy of the root too, and checks what is left.
     pub fn check_power_cut(&self, rng: &mut Rng) -> Verdict {
-        let image = self.disk.after_power_cut(rng.u64(..));
+        let Self { disk: image, ledger, .. } = self.after_power_cut(rng);
         let damaged_root = (self.has_spare_root && rng.u8(..4) == 0).then(|| rng.usize(..2));
         if let Some(copy) = damaged_root
             && let Some(mut bytes) = image.read_file(PATH)
@@ -21,7 +21,7 @@ impl Scene {
             bytes.iter_mut().skip(copy * PAGE_BYTES).take(PAGE_BYTES).for_each(|byte| *byte = 0);
             image.replace_file(PATH, &bytes);
         }
-        (self.check(&image, &self.ledger.without_cache(), rng))
+        self.check(&image, &ledger, rng)
             .context(|| format!("power cut {self}; damaged copy of the root: {damaged_root:?}"))
     }
 

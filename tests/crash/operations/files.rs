@@ -1,0 +1,88 @@
+//! What writes pages without the log: bulk loads, backup and salvage.
+
+use std::collections::BTreeMap;
+
+use hashindex::{BulkOptions, Duplicates, Error, IfExists, TableKind};
+
+use crate::machine::{COPY_PATH, Machine, PATH, exists};
+use crate::model::{Bytes, Change, State, TableState};
+use crate::tables::AnyTable;
+use crate::verdict::{Verdict, ensure};
+
+impl Machine {
+    pub(super) fn load_new_file(&mut self) -> Verdict {
+        let is_first = !self.ledger.latest().exists();
+        let (name, kind) =
+            if self.rng.bool() { self.new_table() } else { (String::new(), TableKind::Map) };
+        let (options, pairs) = self.propose_load(State::empty_index(), &name, kind);
+        let options = options.if_exists(if is_first { IfExists::Fail } else { IfExists::Replace });
+        self.index = Some(AnyTable::load_new_file(&options, PATH, (&name, kind), &pairs)?);
+        Ok(())
+    }
+
+    pub(super) fn load_new_table(&mut self) -> Verdict {
+        let (name, kind) = self.new_table();
+        let (options, pairs) = self.propose_load(self.state(), &name, kind);
+        Ok(AnyTable::load_new_table(&options, &self.index(), (&name, kind), &pairs).map(drop)?)
+    }
+
+    pub(super) fn load_into_table(&mut self) -> Verdict {
+        let name = self.any_table(0);
+        let kind = self.ledger.latest().tables[&name].kind;
+        let (options, pairs) = self.propose_load(self.state(), &name, kind);
+        Ok(self.table(&name)?.load(&options, &pairs)?)
+    }
+
+    pub(super) fn load_duplicates(&mut self) -> Verdict {
+        let (options, map) = (BulkOptions::new(), TableState::new(TableKind::Map));
+        let pairs = (0..150).map(|_| map.any_pair(&mut self.rng));
+        let mut pairs = Vec::from_iter(BTreeMap::from_iter(pairs));
+        pairs.push((pairs[0].0.clone(), Bytes::default()));
+        let loaded = match self.rng.bool() {
+            true => self.table("")?.load(&options, &pairs),
+            false => {
+                AnyTable::load_new_table(&options, &self.index(), ("refused", map.kind), &pairs)
+                    .map(drop)
+            }
+        };
+        ensure!(loaded.is_err(), "a duplicate key was loaded");
+        match loaded {
+            Err(Error::DuplicateKey { .. }) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    fn propose_load(
+        &mut self,
+        mut state: State,
+        name: &str,
+        kind: TableKind,
+    ) -> (BulkOptions, Vec<(Bytes, Bytes)>) {
+        let table = state.tables.entry(name.into()).or_insert_with(|| TableState::new(kind));
+        let pairs: Vec<_> =
+            (0..self.rng.usize(..90)).map(|_| table.any_pair(&mut self.rng)).collect();
+        pairs
+            .iter()
+            .for_each(|(key, value)| table.apply(&Change::Insert(key.clone(), value.clone())));
+        let options =
+            BulkOptions::new().index_options(self.options()).duplicates(Duplicates::KeepLast);
+        let position = self.any_position(&mut state);
+        self.ledger.propose(state);
+        (position.into_iter().fold(options, BulkOptions::host_position), pairs)
+    }
+
+    pub(super) fn back_up(&mut self) -> Verdict {
+        self.disk.remove_file(COPY_PATH);
+        Ok(self.index().backup(COPY_PATH, IfExists::Fail)?)
+    }
+
+    pub(super) fn salvage(&mut self) -> Verdict {
+        self.disk.remove_file(COPY_PATH);
+        if !exists(&self.disk, PATH) {
+            return Ok(());
+        }
+        let report = self.options().salvage(PATH, COPY_PATH)?;
+        let missing = [report.missing_keys, report.missing_tables, report.missing_commits].concat();
+        if missing.is_empty() { Ok(()) } else { Err(Error::Damaged(missing).into()) }
+    }
+}
