@@ -1,6 +1,7 @@
 //! Living with an index: other processes, backup, salvage, inspection, and getting space back.
 
 mod backup;
+mod compact;
 mod history;
 mod inspect;
 #[cfg(target_os = "linux")]
