@@ -58,6 +58,11 @@ fn many_tables(suite: &mut Suite, variant: &'static str, count: u64) {
     suite.time(&case("tables_commit_to_one"), variant, tables, |tables, step| {
         Ok(write(&tables[(step % count) as usize..][..1], step)?)
     });
+    suite.time(&case("tables_create_and_drop"), variant, tables, |tables, _| {
+        let index = tables[0].index();
+        index.open_or_create_table::<Map>("passing")?;
+        Ok(index.drop_table("passing")?)
+    });
     for (operation, changed) in [("tables_checkpoint_one", 1), ("tables_checkpoint_all", count)] {
         let mut value = 0;
         suite.time_part(&case(operation), variant, || {
