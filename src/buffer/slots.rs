@@ -32,9 +32,9 @@ impl<'a> Probe<'a> {
     /// Asks for every record about `key`, whose hash is `hash`.
     #[inline(always)]
     pub(crate) fn key(table: TableId, key: &'a [u8], hash: u64) -> Self {
-        // The same key in many tables must not crowd one place.
+        // Neither one key in many tables, nor keys that come in hash order, may crowd one place.
         let mixed = hash ^ u64::from(table.0).wrapping_mul(GOLDEN_RATIO);
-        Self::coded(table, key, (mixed >> 32) as u32 & !3)
+        Self::coded(table, key, mixed as u32 & !3)
     }
 
     #[inline(always)]

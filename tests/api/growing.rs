@@ -1,7 +1,7 @@
 //! Buckets and the file follow the data.
 
 use hashindex::limits::Geometry;
-use hashindex::{Batch, HashIndex};
+use hashindex::{Batch, Durability, HashIndex};
 
 use crate::{PATH, assert_holds, fill, key, simulated, tiny_index};
 
@@ -81,6 +81,22 @@ fn a_forgotten_snapshot_holds_one_copy_and_says_so() {
     assert_eq!(*snapshot.get(key(7)).unwrap().unwrap(), key(7));
     drop(snapshot);
     assert_eq!(index.stats().unwrap().pinned_pages, 0);
+}
+
+/// Its keys come in hash order. A buffer that kept that order would take minutes here.
+#[test]
+fn rewriting_an_index_in_its_own_order_loses_nothing() {
+    let index = simulated(Geometry::default())
+        .1
+        .durability(Durability::Deferred)
+        .open_or_create(PATH)
+        .unwrap();
+    fill(&index, 0..300_000, 0);
+    index.checkpoint().unwrap();
+    for entry in index.iter() {
+        index.insert(entry.unwrap().0, key(1)).unwrap();
+    }
+    assert_eq!(index.iter().filter(|entry| entry.as_ref().unwrap().1 == key(1)).count(), 300_000);
 }
 
 #[test]
