@@ -14,6 +14,7 @@ mod runs;
 mod sorter;
 mod spill;
 mod stream;
+mod ties;
 mod worker;
 
 use std::ops::ControlFlow;

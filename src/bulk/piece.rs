@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Job, PARTITION_BITS};
+use super::{Job, PARTITION_BITS, ties};
 use crate::error::Result;
-use crate::order::prefix_rank;
-use crate::record::{Change, Pair, Record, Subject};
+use crate::record::{Change, Record, Subject};
 
 /// What sorting takes for each record besides its bytes: an item, and its share of the bins.
 pub(super) const OVERHEAD_BYTES: usize = size_of::<Item>() + size_of::<u32>();
@@ -17,6 +16,14 @@ pub(super) struct Item {
     pub(super) rank: u64,
     pub(super) offset: u32,
     len: u32,
+}
+
+impl Item {
+    /// `bytes` are those of the item's piece.
+    #[inline(always)]
+    pub(super) fn subject(self, bytes: &[u8]) -> Subject<'_> {
+        Record::at(&bytes[self.offset as usize..]).map(Record::subject).unwrap_or_default()
+    }
 }
 
 #[derive(Default)]
@@ -126,18 +133,19 @@ impl Piece {
     /// Orders the records of each rank, and keeps one for each subject.
     fn settle_ties(&mut self, job: &Job) -> Result<()> {
         let Self { bytes, items } = self;
-        if items.windows(2).all(|pair| pair[0].rank != pair[1].rank) {
-            return Ok(());
-        }
-        let subject = |item: &Item| Record::at(&bytes[item.offset as usize..]).map(Record::subject);
+        let mut has_duplicates = false;
         for tied in items.chunk_by_mut(|a, b| a.rank == b.rank).filter(|tied| tied.len() > 1) {
-            sort_tied(tied, bytes, subject);
+            has_duplicates |= ties::sort(tied, bytes);
+        }
+        if !has_duplicates {
+            return Ok(());
         }
         let mut failure = Ok(());
         items.dedup_by(|later, earlier| {
-            let is_duplicate = later.rank == earlier.rank && subject(later) == subject(earlier);
+            let is_duplicate =
+                later.rank == earlier.rank && later.subject(bytes) == earlier.subject(bytes);
             if is_duplicate && failure.is_ok() {
-                match job.keeps_later(subject(later).map_or(&[], |(key, _)| key)) {
+                match job.keeps_later(later.subject(bytes).0) {
                     Ok(true) => *earlier = *later,
                     kept => failure = kept.map(drop),
                 }
@@ -146,33 +154,6 @@ impl Piece {
         });
         failure
     }
-}
-
-/// Sorts by subject, then by age. The rank field meanwhile holds the first eight bytes in which
-/// the items differ, so that most comparisons need not visit the records.
-fn sort_tied<'a>(
-    tied: &mut [Item],
-    bytes: &'a [u8],
-    subject: impl Fn(&Item) -> Option<Subject<'a>>,
-) {
-    let rank = tied[0].rank;
-    let pair = |item: &Item| Record::at(&bytes[item.offset as usize..]).map(|record| record.pair);
-    let first_key = pair(&tied[0]).map(Pair::key);
-    let is_one_key = tied.iter().all(|item| pair(item).map(Pair::key) == first_key);
-    let telling = |item: &Item| match subject(item).unwrap_or_default() {
-        (_, member) if is_one_key => member.unwrap_or_default(),
-        (key, _) => key,
-    };
-    let model = telling(&tied[0]);
-    let shared = tied.iter().fold(model.len(), |shared, item| match telling(item) {
-        other if other.starts_with(&model[..shared]) => shared,
-        other => model.iter().zip(other).take_while(|(a, b)| a == b).count(),
-    });
-    tied.iter_mut().for_each(|item| item.rank = prefix_rank(&telling(item)[shared..]));
-    tied.sort_unstable_by(|a, b| {
-        a.rank.cmp(&b.rank).then_with(|| (subject(a), a.offset).cmp(&(subject(b), b.offset)))
-    });
-    tied.iter_mut().for_each(|item| item.rank = rank);
 }
 
 #[inline(always)]

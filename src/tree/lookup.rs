@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use super::branch::{GuidedChild, PlainChild};
 use super::guide::{Candidates, Guide};
-use super::page::{HEADER_BYTES, Slot};
+use super::page::{FAN_OUT, HEADER_BYTES, Slot};
 use super::{Entry, Page, Tree};
 use crate::error::Result;
 use crate::order::{Order, Position, same_bytes};
@@ -189,6 +189,10 @@ impl Leaf {
         at: Position<'_>,
     ) -> Option<Option<Entry<'b>>> {
         if self.must_search {
+            // The first pivots lie about here, and the slots, if any, follow the header.
+            (0..FAN_OUT)
+                .for_each(|part| prefetch(leaf.as_ptr().wrapping_add(part * leaf.len() / FAN_OUT)));
+            (1..4).for_each(|line| prefetch(leaf.as_ptr().wrapping_add(line * CACHE_LINE_BYTES)));
             return Page::parse(leaf)?.find(order, at);
         }
         let Candidates { first, mut bits } = self.candidates;

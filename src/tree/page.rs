@@ -15,7 +15,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::order::{Order, Position, same_bytes};
 use crate::record::Pair;
+use crate::storage::memory::prefetch;
 
+/// The parts that a search cuts its range into at a time.
+pub(super) const FAN_OUT: usize = 8;
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -143,10 +146,48 @@ impl<'a> Page<'a> {
         self.partition_point(0..self.len(), |key| Some(order.position(key) < at))
     }
 
+    #[inline(always)]
+    fn prefetch(&self, index: usize) {
+        if let Some((range, ..)) = self.place(index) {
+            prefetch(self.body.as_ptr().wrapping_add(range.start));
+        }
+    }
+
+    #[inline(always)]
+    fn search(&self, is_before: impl Fn(&'a [u8]) -> Option<bool> + Copy) -> Option<usize> {
+        let mut range = 0..self.len();
+        while range.len() >= FAN_OUT {
+            range = self.narrow(range, is_before)?;
+        }
+        range.clone().for_each(|index| self.prefetch(index));
+        self.partition_point(range, is_before)
+    }
+
+    /// Does three steps of [`Self::partition_point`] in one trip to memory, by fetching all the
+    /// entries that they might look at.
+    #[inline(always)]
+    fn narrow(
+        &self,
+        range: Range<usize>,
+        is_before: impl Fn(&'a [u8]) -> Option<bool>,
+    ) -> Option<Range<usize>> {
+        let pivot = |part: usize| range.start + part * range.len() / FAN_OUT;
+        (1..FAN_OUT).for_each(|part| self.prefetch(pivot(part)));
+        let mut part = 0;
+        for step in [4, 2, 1] {
+            part += step * usize::from(is_before(self.entry(pivot(part + step))?.pair.key())?);
+        }
+        Some(pivot(part) + usize::from(part > 0)..pivot(part + 1))
+    }
+
     /// The outer `None` says that the page is malformed, the inner that the key is absent.
     #[inline(never)]
     pub(crate) fn find(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
-        let index = self.seek(order, at)?;
+        // Apart, so that the comparison of bytes does not carry the hash's code along.
+        let index = match order {
+            Order::Bytes => self.search(|key| Some(Order::Bytes.position(key) < at))?,
+            Order::Hash(_) => self.seek(order, at)?,
+        };
         if index == self.len() {
             return Some(None);
         }
