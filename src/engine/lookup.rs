@@ -219,7 +219,7 @@ impl<'a> View<'a> {
         let leaves = buckets
             .iter()
             .filter_map(|&(at, (tree, fraction))| tree.leaf_for(pages, at, fraction).ok());
-        pages.will_read(leaves.filter_map(|leaf| leaf.to_read()));
+        pages.will_read(leaves.filter_map(|leaf| leaf.needed_block()));
         Ok(())
     }
 }

@@ -112,10 +112,14 @@ impl Tree {
             {
                 return Ok(listed.leaf(at.rank));
             }
+            prefetch_pivots(&block);
             let child = match Page::plain_children(&block) {
-                Some([first, others @ ..]) => {
-                    let before = others.partition_point(|child: &PlainChild| child.rank <= at.rank);
-                    Some(others[..before].last().unwrap_or(first).block)
+                Some(children @ [_, others @ ..]) => {
+                    let index = others.partition_point(|child: &PlainChild| child.rank <= at.rank);
+                    if let Some(next) = others.get(index).filter(|_| self.height == 1) {
+                        prefetch_guess(pages, &children[index], next, at.rank);
+                    }
+                    Some(children[index].block)
                 }
                 _ => Page::parse(&block).and_then(|page| page.child_block(page.child_index(at)?)),
             };
@@ -136,6 +140,26 @@ impl Tree {
     }
 }
 
+/// Fetches what a search of this page reads first: the header, any slots, and the first pivots.
+#[inline(always)]
+fn prefetch_pivots(page: &[u8]) {
+    let (front, pivots) = (
+        (0..4).map(|line| line * CACHE_LINE_BYTES),
+        (1..FAN_OUT).map(|part| part * page.len() / FAN_OUT),
+    );
+    front.chain(pivots).for_each(|offset| prefetch(page.as_ptr().wrapping_add(offset)));
+}
+
+/// Fetches the part of a B-tree's leaf that would hold `rank` if the keys were spread evenly.
+#[inline(always)]
+fn prefetch_guess(pages: &Pages, leaf: &PlainChild, next: &PlainChild, rank: u64) {
+    let per_byte = next.rank.get().wrapping_sub(leaf.rank.get()) / leaf.block.len().max(1) as u64;
+    if let Some(guess) = rank.wrapping_sub(leaf.rank.get()).checked_div(per_byte) {
+        let first = (guess as usize).min(leaf.block.len()).saturating_sub(6 * CACHE_LINE_BYTES);
+        pages.prefetch(leaf.block, (0..=12).map(|line| first + line * CACHE_LINE_BYTES));
+    }
+}
+
 /// The last child whose rank is at most `rank`, or the first.
 #[inline(always)]
 fn child_near(children: &[GuidedChild], guess: usize, rank: u64) -> usize {
@@ -151,9 +175,9 @@ fn child_near(children: &[GuidedChild], guess: usize, rank: u64) -> usize {
 }
 
 impl Leaf {
-    /// Whether finding the key takes reading the leaf.
+    /// The leaf, if finding the key takes reading it.
     #[inline(always)]
-    pub(crate) fn to_read(&self) -> Option<BlockRef> {
+    pub(crate) fn needed_block(&self) -> Option<BlockRef> {
         (self.must_search || self.candidates.bits != 0).then_some(self.block)
     }
 
@@ -189,10 +213,7 @@ impl Leaf {
         at: Position<'_>,
     ) -> Option<Option<Entry<'b>>> {
         if self.must_search {
-            // The first pivots lie about here, and the slots, if any, follow the header.
-            (0..FAN_OUT)
-                .for_each(|part| prefetch(leaf.as_ptr().wrapping_add(part * leaf.len() / FAN_OUT)));
-            (1..4).for_each(|line| prefetch(leaf.as_ptr().wrapping_add(line * CACHE_LINE_BYTES)));
+            prefetch_pivots(leaf);
             return Page::parse(leaf)?.find(order, at);
         }
         let Candidates { first, mut bits } = self.candidates;
@@ -227,7 +248,7 @@ impl Leaf {
         entry: Entry<'_>,
     ) -> bool {
         let found = self.find_in(leaf, order, at).flatten();
-        self.to_read() == Some(block)
+        self.needed_block() == Some(block)
             && found.is_some_and(|found| {
                 std::ptr::eq(found.pair.bytes, entry.pair.bytes)
                     && found.is_external == entry.is_external
@@ -242,7 +263,7 @@ impl Leaf {
         order: Order<'_>,
         at: Position<'_>,
     ) -> Option<Option<Entry<'a>>> {
-        match self.to_read() {
+        match self.needed_block() {
             Some(block) => self.find_in(pages.checked(block)?, order, at),
             None => Some(None),
         }
@@ -254,7 +275,7 @@ impl Leaf {
         order: Order<'_>,
         at: Position<'_>,
     ) -> Result<Option<Stored<'a>>> {
-        let Some(block) = self.to_read() else { return Ok(None) };
+        let Some(block) = self.needed_block() else { return Ok(None) };
         let leaf = pages.read(block, Check::Once)?;
         let found = self.find_in(&leaf, order, at).ok_or_else(|| pages.malformed(block))?;
         Ok(found.map(|entry| Stored {
