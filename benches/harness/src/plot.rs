@@ -82,7 +82,7 @@ impl Panel {
     fn lines(&self, area: &Area, ticks: &[String], series: &[(String, Vec<f64>)]) -> Result<()> {
         let highest = series.iter().flat_map(|(_, figures)| figures).copied().fold(0.0, f64::max);
         // Room for the legend, above the highest figure.
-        let top = highest / (0.92 - 0.085 * series.len() as f64);
+        let top = highest / (0.92 - 0.08 * series.len() as f64);
         let tick = |x: &f64| match ticks.get((*x as usize).wrapping_sub(1)) {
             Some(tick) if x.fract() == 0.0 => tick.clone(),
             _ => String::new(),
@@ -95,9 +95,12 @@ impl Panel {
                     LineSeries::new(points, colour.filled().stroke_width(2)).point_size(3),
                 )?
                 .label(name)
-                .legend(move |(x, y)| Circle::new((x + 12, y), 4, colour.filled()));
+                .legend(move |(x, y)| {
+                    Rectangle::new([(x, y - 1), (x + 20, y + 2)], colour.filled())
+                });
         }
         let mut legend = chart.configure_series_labels();
+        legend.background_style(WHITE).border_style(BLACK.mix(0.3)).margin(6);
         Ok(legend.position(SeriesLabelPosition::UpperRight).label_font(FONT).draw()?)
     }
 
