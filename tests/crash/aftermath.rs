@@ -1,10 +1,12 @@
 //! Single failures whose outcome the sweeps are too coarse to pin down.
 
 use std::io;
+use std::sync::mpsc::channel;
 
 use hashindex::Durability::{Flushed, Synced};
-use hashindex::storage::sim::Fault;
-use hashindex::{Batch, Error, Place, ReadMode};
+use hashindex::kind::Map;
+use hashindex::storage::sim::{Fault, SimDisk};
+use hashindex::{Batch, BulkOptions, Error, Place, ReadMode};
 
 use crate::machine::PATH;
 use crate::rig::{Rig, holds, put};
@@ -114,6 +116,30 @@ fn a_write_may_end_anywhere_about_the_end_of_a_read_of_the_log() {
                 recovered.len().unwrap() == 3 && !recovered.recovery().unwrap().dropped_torn_tail
             );
         }
+    }
+}
+
+#[test]
+fn closing_gives_back_the_pages_of_a_load_that_was_killed() {
+    for rig in Rig::each() {
+        let index = rig.open();
+        let mut loader = BulkOptions::new().add_table::<Map>(&index, "loaded").unwrap();
+        (0..2000_u32).for_each(|key| loader.add(key.to_be_bytes(), [1; 200]).unwrap());
+        let size = |disk: &SimDisk| disk.read_file(PATH).unwrap().len();
+        let (to_test, images) = channel();
+        rig.disk.observe(move |disk, call, _| {
+            if call.kind.is_sync() && size(disk) > 200 << 10 {
+                to_test.send(disk.fork()).unwrap();
+                disk.stop_observing();
+            }
+        });
+        loader.finish().unwrap();
+
+        let killed = Rig { disk: images.try_recv().unwrap(), setup: rig.setup };
+        let index = killed.open();
+        assert_eq!(index.tables(), []);
+        index.close().unwrap();
+        assert!(size(&killed.disk) < 80 << 10);
     }
 }
 

@@ -18,7 +18,7 @@ use crate::machine::{PATH, READ_MODES, Setup};
 use crate::operations::Operation::{self, *};
 use crate::verdict::{Context, OrPanic, Verdict};
 
-const CASES_PER_SEED: usize = 200;
+const CASES_PER_SEED: usize = 320;
 
 pub fn sweep(seed: u64, tally: &mut Tally) -> Verdict {
     let mut rng = Rng::with_seed(seed);
