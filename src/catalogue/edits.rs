@@ -140,8 +140,10 @@ impl SetWorkshop {
             count += 1;
         });
         if !is_small {
-            let set =
-                LargeSet { tree: self.builder.finish(pager)?, count: self.builder.tally.entries };
+            let set = LargeSet {
+                tree: self.builder.finish_compactly(pager)?,
+                count: self.builder.tally.entries,
+            };
             count = set.count.get();
             out.push_apart(pager, at, set.as_bytes(), true)?;
         } else if count > 0 {

@@ -1,5 +1,6 @@
 //! Looking up keys: the buffers from newest to oldest, then the bucket, then one page.
 
+use std::array::from_fn;
 use std::borrow::Cow;
 
 use super::View;
@@ -9,7 +10,7 @@ use crate::catalogue::{Set, read_value};
 use crate::error::Result;
 use crate::order::{Order, Position, prefix_rank};
 use crate::record::{Op, Record};
-use crate::tree::{Entry, Fraction, Leaf, Listed, Stored, Tree};
+use crate::tree::{Entry, Fraction, GuidedBranch, Leaf, Stored, Tree};
 use crate::wal::Lsn;
 
 /// How many lookups of `get_many` wait for memory together.
@@ -74,8 +75,8 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) fn get(&self, key: &[u8]) -> Result<Found<'a>> {
         let hash = self.base.hasher.hash(key);
-        let quick = self.quick_listed(hash).and_then(|listed| {
-            let leaf = listed.leaf(hash);
+        let quick = self.quick_branch(hash).and_then(|branch| {
+            let leaf = branch.listed(hash)?.leaf(hash);
             leaf.prefetch(&self.base.pages);
             self.quick_get(&leaf, key, hash)
         });
@@ -88,10 +89,10 @@ impl<'a> View<'a> {
     /// The usual way of a lookup is kept short, and free of errors and allocations. These two
     /// give `None` for any other way.
     #[inline(always)]
-    fn quick_listed(&self, hash: u64) -> Option<Listed<'a>> {
+    fn quick_branch(&self, hash: u64) -> Option<GuidedBranch<'a>> {
         let (pages, directory) = (&self.base.pages, &self.table.directory);
         let bucket = directory.count().bucket_of(hash);
-        directory.loaded_tree(bucket)?.quick_listed(pages, hash, bucket.fraction(hash))
+        directory.loaded_tree(bucket)?.quick_branch(pages, bucket.fraction(hash))
     }
 
     #[inline(always)]
@@ -185,18 +186,21 @@ impl<'a> View<'a> {
         group: &[(u64, impl AsRef<[u8]>)],
         visit: &mut impl FnMut(Found<'a>),
     ) -> Result<()> {
-        let mut listed = [None; GROUP_KEYS];
-        for (&(hash, _), listed) in group.iter().zip(&mut listed) {
-            self.newest_first()
-                .for_each(|buffer| buffer.prefetch(&Probe::key(self.table.id, &[], hash)));
-            *listed = self.quick_listed(hash);
+        let mut hashes = [0; GROUP_KEYS];
+        let mut branches = [None; GROUP_KEYS];
+        for (index, &(hash, _)) in group.iter().take(GROUP_KEYS).enumerate() {
+            hashes[index] = hash;
+            branches[index] = self.quick_branch(hash).inspect(|branch| branch.prefetch_children());
         }
-        let mut leaves = [None; GROUP_KEYS];
-        for ((&(hash, _), listed), leaf) in group.iter().zip(listed).zip(&mut leaves) {
-            *leaf = listed
-                .map(|listed| listed.leaf(hash))
-                .inspect(|leaf| leaf.prefetch(&self.base.pages));
+        for buffer in self.newest_first() {
+            group
+                .iter()
+                .for_each(|&(hash, _)| buffer.prefetch(&Probe::key(self.table.id, &[], hash)));
         }
+        let listed: [_; GROUP_KEYS] = from_fn(|index| branches[index]?.listed(hashes[index]));
+        let leaves: [_; GROUP_KEYS] = from_fn(|index| {
+            Some(listed[index]?.leaf(hashes[index])).inspect(|leaf| leaf.prefetch(&self.base.pages))
+        });
         for ((hash, key), leaf) in group.iter().zip(&leaves) {
             visit(match leaf.as_ref().and_then(|leaf| self.quick_get(leaf, key.as_ref(), *hash)) {
                 Some(value) => value.map(Cow::Borrowed),

@@ -16,6 +16,8 @@ const CUT_AT_BYTES: usize = 16 * PAGE_BYTES;
 /// Enough to spread evenly, at the end, over pages that are three quarters full.
 const HELD_BACK_BYTES: usize = 4 * PAGE_BYTES;
 
+const LONGEST_SOLE_LEAF_BYTES: usize = 8 * PAGE_BYTES;
+
 /// How full leaves are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fill {
@@ -164,14 +166,34 @@ impl Builder {
         is_small: impl FnOnce(usize, usize) -> bool,
         visit: impl FnMut(Entry<'_>),
     ) -> bool {
-        let is_small = is_small(self.leaves.len(), self.leaves.weight())
-            && self.branches.iter().all(|b| b.len() == 0);
+        let is_small = is_small(self.leaves.len(), self.leaves.weight()) && !self.has_written();
         if is_small {
             (0..self.leaves.len()).map(|index| self.leaves.entry(index)).for_each(visit);
-            self.leaves.drop_front(self.leaves.len());
-            self.left = Left::Subtree;
+            self.discard();
         }
         is_small
+    }
+
+    /// As [`Self::finish`], but a tree of a few pages becomes one long leaf, since a branch and
+    /// a part-filled page would be much of it.
+    pub(crate) fn finish_compactly(&mut self, pager: &mut Pager) -> Result<Tree> {
+        if !(1..=LONGEST_SOLE_LEAF_BYTES).contains(&self.leaves.weight()) || self.has_written() {
+            return self.finish(pager);
+        }
+        self.leaves.encode(&self.leaves.cut_all(), &mut self.page);
+        let root = pager.write(&self.page)?;
+        self.tally.count(1, root, self.leaves.len());
+        self.discard();
+        Ok(Tree { root, height: 0 })
+    }
+
+    fn has_written(&self) -> bool {
+        self.branches.iter().any(|level| level.len() > 0)
+    }
+
+    fn discard(&mut self) {
+        self.leaves.drop_front(self.leaves.len());
+        self.left = Left::Subtree;
     }
 
     /// Writes all that waits, and is then ready for another tree.

@@ -157,6 +157,14 @@ impl Level {
         Cut { items: first..first + count, is_uniform: was_uniform }
     }
 
+    /// Requires fewer than 65,536 entries, and at least one.
+    pub(super) fn cut_all(&self) -> Cut {
+        let model = self.items[0];
+        let is_uniform =
+            model.can_be_uniform() && self.items.iter().all(|item| item.is_like(model));
+        Cut { items: 0..self.items.len(), is_uniform }
+    }
+
     pub(super) fn encode(&self, cut: &Cut, out: &mut Vec<u8>) {
         match self.role {
             Role::GuidedBranches => self.encode_with_tables(cut, out),

@@ -44,6 +44,39 @@ impl<'a> From<Entry<'a>> for Stored<'a> {
     }
 }
 
+/// A bucket's branch, and a guess at the child that a rank falls in.
+#[derive(Clone, Copy)]
+pub(crate) struct GuidedBranch<'a> {
+    branch: &'a [u8],
+    children: &'a [GuidedChild],
+    guess: usize,
+}
+
+impl<'a> GuidedBranch<'a> {
+    #[inline(always)]
+    fn new(branch: &'a [u8], fraction: Fraction) -> Option<Self> {
+        let children = Page::guided_children(branch)?;
+        Some(Self { branch, children, guess: (usize::from(fraction) * children.len()) >> 16 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch_children(self) {
+        let guessed = self.children.as_ptr().wrapping_add(self.guess);
+        [-2, 0, 2, 3].into_iter().for_each(|distance| prefetch(guessed.wrapping_offset(distance)));
+    }
+
+    /// Finds the child, and fetches its tags.
+    #[inline(always)]
+    pub(crate) fn listed(self, rank: u64) -> Option<Listed<'a>> {
+        let child = self.children.get(child_near(self.children, self.guess, rank))?;
+        // Fetching a guess at the entry as well gained hits 4%, and cost misses more.
+        for offset in child.guide.likely_offsets(rank) {
+            prefetch(self.branch.as_ptr().wrapping_add(offset));
+        }
+        Some(Listed { branch: self.branch, child })
+    }
+}
+
 /// A leaf as its branch lists it.
 #[derive(Clone, Copy)]
 pub(crate) struct Listed<'a> {
@@ -51,19 +84,7 @@ pub(crate) struct Listed<'a> {
     child: &'a GuidedChild,
 }
 
-impl<'a> Listed<'a> {
-    #[inline(always)]
-    fn find(branch: &'a [u8], rank: u64, fraction: Fraction) -> Option<Self> {
-        let children = Page::guided_children(branch)?;
-        let guess = (usize::from(fraction) * children.len()) >> 16;
-        let child = children.get(child_near(children, guess, rank))?;
-        // Fetching a guess at the entry as well gained hits 4%, and cost misses more.
-        for offset in child.guide.likely_offsets(rank) {
-            prefetch(branch.as_ptr().wrapping_add(offset));
-        }
-        Some(Self { branch, child })
-    }
-
+impl Listed<'_> {
     #[inline(always)]
     pub(crate) fn leaf(self, rank: u64) -> Leaf {
         let GuidedChild { block, guide, .. } = *self.child;
@@ -80,13 +101,12 @@ impl<'a> Listed<'a> {
 impl Tree {
     /// For a bucket with one branch that was checked before.
     #[inline(always)]
-    pub(crate) fn quick_listed(
+    pub(crate) fn quick_branch(
         self,
         pages: &Pages,
-        rank: u64,
         fraction: Fraction,
-    ) -> Option<Listed<'_>> {
-        Listed::find(pages.checked(self.root).filter(|_| self.height == 1)?, rank, fraction)
+    ) -> Option<GuidedBranch<'_>> {
+        GuidedBranch::new(pages.checked(self.root).filter(|_| self.height == 1)?, fraction)
     }
 
     /// Goes down through the branches.
@@ -97,7 +117,7 @@ impl Tree {
         at: Position<'_>,
         fraction: Fraction,
     ) -> Result<Leaf> {
-        match self.quick_listed(pages, at.rank, fraction) {
+        match self.quick_branch(pages, fraction).and_then(|branch| branch.listed(at.rank)) {
             Some(listed) => Ok(listed.leaf(at.rank)),
             None => self.descend(pages, at, fraction),
         }
@@ -107,8 +127,9 @@ impl Tree {
     fn descend(mut self, pages: &Pages, at: Position<'_>, fraction: Fraction) -> Result<Leaf> {
         while self.height > 0 {
             let block = pages.read(self.root, Check::Once)?;
-            if let Some(listed) =
-                Listed::find(&block, at.rank, fraction).filter(|_| self.height == 1)
+            if self.height == 1
+                && let Some(listed) =
+                    GuidedBranch::new(&block, fraction).and_then(|branch| branch.listed(at.rank))
             {
                 return Ok(listed.leaf(at.rank));
             }

@@ -137,9 +137,17 @@ fn holes_too_short_for_the_last_values_are_closed_all_the_same() {
 
 #[test]
 fn multimaps_leave_a_small_file() {
-    for (value_len, set_len) in
-        [(8, 1), (8, 20), (8, 260), (8, 100_000), (40, 55), (40, 105), (40, 2000)]
-    {
+    for (value_len, set_len) in [
+        (8, 1),
+        (8, 20),
+        (8, 260),
+        (8, 100_000),
+        (16, 260),
+        (100, 125),
+        (40, 55),
+        (40, 105),
+        (40, 2000),
+    ] {
         let churned = Churned::new(&options());
         let sets = churned.index.open_or_create_table::<Multi>("sets").unwrap();
         let pair = |n: u64| ((n / 2 / set_len).to_be_bytes(), format!("{n:0value_len$}"));
