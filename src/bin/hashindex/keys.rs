@@ -8,8 +8,9 @@ use hashindex::HashIndex;
 use crate::Outcome;
 use crate::input::Lines;
 use crate::layout::Fields;
-use crate::output::{counted, say};
+use crate::output::say;
 use crate::table::{self, OpenTable};
+use crate::units::counted;
 
 #[derive(clap::Args)]
 pub struct KeyArgs {

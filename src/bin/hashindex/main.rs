@@ -14,10 +14,10 @@ mod notes;
 mod output;
 mod progress;
 mod table;
+mod units;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
 use clap::Parser;
 
 use commands::Command;
@@ -67,8 +67,4 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-fn parse_size(text: &str) -> Result<usize> {
-    Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
 }

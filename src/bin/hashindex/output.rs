@@ -5,9 +5,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
-use indicatif::{HumanBytes, HumanCount};
 
 use crate::escape::Escaping;
+use crate::units::Size;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -67,12 +67,7 @@ pub fn printable(text: impl Display) -> String {
     Escaping::Unprintable.text(text.to_string())
 }
 
-/// As in "1 entry" and "1,200 entries".
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{} {}", HumanCount(count), if count == 1 { one } else { many })
-}
-
-pub fn file_size(path: &Path) -> Result<HumanBytes> {
+pub fn file_size(path: &Path) -> Result<Size> {
     let metadata = path.metadata().with_context(|| format!("cannot look up {}", path.display()))?;
-    Ok(HumanBytes(metadata.len()))
+    Ok(Size(metadata.len()))
 }

@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let index = HashIndex::open_read_only(&args.index)?;
-    let progress = Progress::spinner("copying");
+    let progress = Progress::endless("copying");
     let draft = Draft::begin_copy(&args.index, &args.copy, args.force, &progress)?;
     index.backup(draft.path(), IfExists::Fail)?;
     draft.publish()?;

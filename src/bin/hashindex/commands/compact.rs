@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Outcome> {
     let index = HashIndex::open(&args.index)?;
     let before = file_size(&args.index)?;
-    let progress = Progress::spinner("compacting");
+    let progress = Progress::endless("compacting");
     index.compact()?;
     index.close()?;
     progress.clear();

@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
-    let progress = Progress::spinner("salvaging");
+    let progress = Progress::endless("salvaging");
     let draft = Draft::begin_copy(&args.index, &args.copy, args.force, &progress)?;
     let mut report = HashIndex::salvage(&args.index, draft.path())?;
     report.entries -= notes::count(&HashIndex::open_read_only(draft.path())?)?;

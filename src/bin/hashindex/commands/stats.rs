@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use hashindex::{Distribution, HashIndex, Stats};
-use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 
 use crate::Outcome;
-use crate::output::{Output, counted, file_size, printable};
+use crate::output::{Output, file_size, printable};
 use crate::table::{OpenTable, TableArgs, title, with_table};
+use crate::units::{Count, Size, counted};
 
 const BAR_WIDTH: u64 = 40;
 /// The most rows in the picture of bucket load.
@@ -47,8 +47,8 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
         "{}: {size} in {}, {} free; {} of log to merge",
         printable(args.at.index.display()),
         counted(stats.pages, "page", "pages"),
-        HumanCount(stats.free_pages),
-        HumanBytes(stats.log_bytes)
+        Count(stats.free_pages),
+        Size(stats.log_bytes)
     ))?;
     for table in &tables {
         let is_unused = table.name.is_empty() && !main.name.is_empty() && index.is_empty()?;
@@ -95,11 +95,11 @@ fn draw_table(table: &OpenTable, out: &mut Output) -> Result<()> {
     out.line(format_args!("  kind        {kind}, from {} to {}", layout.key, layout.value))?;
     out.line(format_args!(
         "  buckets     {} (level {}, split pointer {})",
-        HumanCount(stats.buckets.into()),
+        Count(stats.buckets.into()),
         stats.level,
         stats.split_pointer
     ))?;
-    let (pages, percent) = (HumanCount(stats.data_pages), stats.fill * 100.0);
+    let (pages, percent) = (Count(stats.data_pages), stats.fill * 100.0);
     out.line(format_args!("  data pages  {pages}, {percent:.1}% full"))?;
     if stats.data_pages > 0 {
         let distribution = with_table!(&table.handle, table => table.distribution())?;
@@ -141,7 +141,7 @@ fn draw_bars(heading: &str, unit: &str, rows: &[(String, u64)], out: &mut Output
             0 if *count > 0 => "▏".into(),
             width => "█".repeat(width as usize),
         };
-        let line = format!("  {label:>15} {:>11} {bar}", HumanCount(*count).to_string());
+        let line = format!("  {label:>15} {:>11} {bar}", Count(*count));
         out.line(line.trim_end())
     })
 }

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
-    let progress = Progress::spinner("verifying");
+    let progress = Progress::endless("verifying");
     let verified = HashIndex::open_read_only(&args.index).and_then(|index| index.verify());
     progress.clear();
     match verified {

@@ -12,7 +12,7 @@ use memchr::{memchr_iter, memchr2_iter};
 
 use super::options::Spaces;
 use super::{Cells, Columns, InputArgs, Lines, Row};
-use crate::output::counted;
+use crate::units::counted;
 
 const QUOTE: u8 = b'"';
 const QUOTE_ADVICE: &str = "mend it, or pass --no-quotes if quotes are ordinary characters here";

@@ -6,8 +6,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
 use hashindex::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use indicatif::HumanBytes;
 use memchr::memchr2;
+
+use crate::units::Size;
 
 const BUFFER_BYTES: usize = 128 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -137,7 +138,7 @@ impl<'r> Lines<'r> {
 
     #[cold]
     fn refuse_long_line(&self) -> Result<bool> {
-        let (number, limit) = (self.number + 1, HumanBytes(self.max_bytes as u64));
+        let (number, limit) = (self.number + 1, Size(self.max_bytes as u64));
         let advice = if self.max_bytes < MAX_ENTRY_BYTES {
             "; if that is right, raise --max-row"
         } else {

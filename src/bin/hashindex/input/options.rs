@@ -6,6 +6,8 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use encoding_rs::Encoding;
 
+use crate::units::parse_size;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Csv,
@@ -58,7 +60,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "NAME", value_parser = parse_charset, help_heading = "Input")]
     pub(super) encoding: Option<Charset>,
     /// Refuse a longer row
-    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = crate::parse_size)]
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = parse_size)]
     #[arg(help_heading = "Input")]
     pub(super) max_row: usize,
 }

@@ -8,8 +8,8 @@ use super::{Args, Built, Job};
 use crate::dump_format::{FIRST_LINE, Heading, LAST_LINE, is_entry};
 use crate::input::Lines;
 use crate::notes::Notes;
-use crate::output::counted;
 use crate::table::title;
+use crate::units::counted;
 
 struct Restore<'a> {
     job: &'a Job<'a>,

@@ -7,7 +7,7 @@ use super::{Args, Built, Job};
 use crate::input::{self, Columns, Lines, Source};
 use crate::layout::{FieldType, Fields, Layout, Scratch};
 use crate::notes::{self, Notes};
-use crate::output::counted;
+use crate::units::counted;
 
 /// The default table has one value for each key, so a multimap needs a name.
 const MULTI_TABLE: &str = "multi";

@@ -9,18 +9,19 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use hashindex::limits::MIN_MEMORY_BYTES;
-use hashindex::{BulkOptions, Duplicates, HashIndex};
+use hashindex::{BulkOptions, Duplicates, HashIndex, ReadMode};
 
 use crate::draft::{Draft, Replace};
 use crate::input::{Format, InputArgs, Source};
 use crate::layout::FieldType;
 use crate::notes::Notes;
-use crate::output::{counted, file_size, say};
+use crate::output::{file_size, say};
 use crate::progress::Progress;
+use crate::units::{counted, parse_size};
 use crate::{Outcome, dump_format};
 
-/// What the process takes besides the load: its code, its stacks and the input's buffers.
-const OWN_BYTES: usize = 6 << 20;
+/// What the process takes besides the load: its code, the input's buffer and a cache of pages.
+const OWN_BYTES: usize = 8 << 20;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -59,7 +60,7 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     table: Option<String>,
     /// The most memory to use; the rest is sorted on disk
-    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = crate::parse_size)]
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     memory: usize,
     /// Replace even an index that is damaged or has further tables
     #[arg(short, long)]
@@ -144,6 +145,9 @@ impl Args {
             OnDuplicate::Last => Duplicates::KeepLast,
         };
         let load_bytes = self.memory.saturating_sub(OWN_BYTES).max(MIN_MEMORY_BYTES);
-        Ok(BulkOptions::new().memory_bytes(load_bytes).duplicates(duplicates))
+        // Pages that the load reads back through a map would count as the process's memory.
+        let index =
+            HashIndex::options().read_mode(ReadMode::Positioned).memory_bytes(MIN_MEMORY_BYTES);
+        Ok(BulkOptions::new().index_options(index).memory_bytes(load_bytes).duplicates(duplicates))
     }
 }
