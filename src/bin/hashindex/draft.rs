@@ -81,16 +81,6 @@ impl Draft {
         Ok(draft)
     }
 
-    /// As [`Self::begin`], for a copy of the index at `source`.
-    pub fn begin_copy(
-        source: &Path,
-        target: &Path,
-        is_forced: bool,
-        progress: &Progress,
-    ) -> Result<Self> {
-        Self::begin(target, &open_handle(source)?, Replace::None.or_any_if(is_forced), progress)
-    }
-
     /// Where to make the index.
     pub fn path(&self) -> PathBuf {
         self.folder.join("index")
@@ -164,7 +154,7 @@ fn check_replaceable(path: &Path, source: &Handle, replace: Replace) -> Result<(
     lock_index(path).map(drop)
 }
 
-fn open_handle(path: &Path) -> Result<Handle> {
+pub fn open_handle(path: &Path) -> Result<Handle> {
     Handle::from_path(path).with_context(|| format!("cannot open {}", path.display()))
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use hashindex::{HashIndex, IfExists};
 
 use crate::Outcome;
-use crate::draft::Draft;
+use crate::draft::{Draft, Replace, open_handle};
 use crate::output::{file_size, say};
 use crate::progress::Progress;
 
@@ -19,7 +19,7 @@ Example:
 #[derive(clap::Args)]
 pub struct Args {
     /// The index file
-    index: PathBuf,
+    pub(super) index: PathBuf,
     /// The file to make
     copy: PathBuf,
     /// Replace an index of that name
@@ -27,10 +27,17 @@ pub struct Args {
     force: bool,
 }
 
+impl Args {
+    pub(super) fn begin_copy(&self, progress: &Progress) -> Result<Draft> {
+        let replace = Replace::None.or_any_if(self.force);
+        Draft::begin(&self.copy, &open_handle(&self.index)?, replace, progress)
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
     let index = HashIndex::open_read_only(&args.index)?;
     let progress = Progress::endless("copying");
-    let draft = Draft::begin_copy(&args.index, &args.copy, args.force, &progress)?;
+    let draft = args.begin_copy(&progress)?;
     index.backup(draft.path(), IfExists::Fail)?;
     draft.publish()?;
     progress.clear();
