@@ -1,0 +1,196 @@
+//! The root, the catalogue, the directory and the free map, and lookups through them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use crate::bytes::{Input, hash, prefix};
+use crate::log::{self, ADD_MEMBER, HOST_POSITION, INSERT, Mark, REMOVE, REMOVE_MEMBER, Record};
+use crate::tree::{Entry, File, PAGE_BYTES, Pointer, Tree};
+
+const MULTI: u32 = 1;
+const FINGERPRINTS: u32 = 2;
+const ORDERED: u32 = 3;
+
+/// A key's set, or its one value, or nothing.
+pub type Values = BTreeSet<Vec<u8>>;
+
+pub struct Reader {
+    pub file: File,
+    pub page_count: usize,
+    pub log_count: usize,
+    pub host_position: Option<u64>,
+    hash_secret: Vec<u8>,
+    hash_mask: u64,
+    free_map: Pointer,
+    tables: Vec<Table>,
+    records: Vec<Record>,
+}
+
+pub struct Table {
+    id: u32,
+    name: Option<Vec<u8>>,
+    /// The keys, or the pairs of a table of sets, that are in the pages.
+    pub stored_len: u64,
+    cleared_at: u64,
+    fingerprint_secret: Vec<u8>,
+    /// Of the buckets `n..2n`.
+    pub buckets: Vec<Tree>,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Self {
+        let file = File { bytes: fs::read(path).unwrap(), pages_read: Default::default() };
+        let mut root = newest_root(&file.bytes);
+        let (_sequence, hash_secret) = (root.number(8), root.bytes(16).to_vec());
+        let (hash_mask, page_count, _last_serial) = (root.number(8), root.size(4), root.number(4));
+        let (catalogue, free_map) = (root.tree(), root.pointer());
+        let mut host_position = (root.number(1) == 1).then_some(root.number(8));
+        let (first_generation, log_count) = (root.number(8), root.size(1));
+
+        let mut records = Vec::new();
+        for (generation, number) in (first_generation..).zip(1..=log_count) {
+            let [id, salt, len, crc] = [8, 8, 4, 4].map(|len| root.number(len));
+            let mark = Mark { id, salt, len: len as usize, crc };
+            let path = path.with_added_extension(format!("hashindex-log{}", generation % 2));
+            let is_last = number == log_count;
+            for record in log::read(&fs::read(path).unwrap(), generation, &mark, is_last) {
+                if record.op == HOST_POSITION && record.position >= generation << 31 | len {
+                    host_position = Some(Input(&record.value).number(8));
+                }
+                records.push(record);
+            }
+        }
+
+        let descriptors = file.all_entries(catalogue).into_iter();
+        let mut tables: Vec<_> = descriptors.map(|entry| Table::read(&file, entry)).collect();
+        if tables.first().is_none_or(|table| table.id != 0) {
+            tables.push(Table::empty_default());
+        }
+        Self {
+            file,
+            page_count,
+            log_count,
+            host_position,
+            hash_secret,
+            hash_mask,
+            free_map,
+            tables,
+            records,
+        }
+    }
+
+    pub fn table(&self, name: &str) -> &Table {
+        let is_named = |table: &&Table| table.name.as_deref() == Some(name.as_bytes());
+        self.tables.iter().find(is_named).expect("the catalogue lists the table")
+    }
+
+    pub fn free_pages(&self) -> BTreeSet<usize> {
+        let runs = self.file.block(self.free_map).chunks(8).map(Input);
+        runs.flat_map(|mut run| run.size(4)..run.size(4)).collect()
+    }
+
+    pub fn get(&self, name: &str, key: &[u8]) -> Values {
+        let table = self.table(name);
+        let key = match table.id % 4 {
+            FINGERPRINTS => hash(&table.fingerprint_secret, key).to_be_bytes().to_vec(),
+            _ => key.to_vec(),
+        };
+        let mut values = self.stored(table, &key);
+        let is_about_key = |record: &&Record| {
+            record.table == table.id && record.position >= table.cleared_at && record.key == key
+        };
+        for record in self.records.iter().filter(is_about_key) {
+            match record.op {
+                INSERT => values = [record.value.clone()].into(),
+                REMOVE => values.clear(),
+                ADD_MEMBER => _ = values.insert(record.value.clone()),
+                REMOVE_MEMBER => _ = values.remove(&record.value),
+                _ => {}
+            }
+        }
+        values
+    }
+
+    fn stored(&self, table: &Table, key: &[u8]) -> Values {
+        let rank = match table.id % 4 {
+            ORDERED => prefix(key),
+            _ => hash(&self.hash_secret, key) & self.hash_mask,
+        };
+        match self.file.find(table.bucket(rank), rank, key) {
+            Some(entry) if matches!(table.id % 4, MULTI | FINGERPRINTS) => self.members(entry),
+            found => found.map(|entry| self.file.value(entry).to_vec()).into_iter().collect(),
+        }
+    }
+
+    fn members(&self, entry: Entry<'_>) -> Values {
+        let mut input = Input(entry.value);
+        let members: Vec<_> = if entry.is_external {
+            let entries = self.file.all_entries(input.tree());
+            assert_eq!(entries.len(), input.size(8));
+            entries.iter().map(|entry| entry.key).collect()
+        } else {
+            std::iter::from_fn(|| input.varint().map(|len| input.bytes(len))).collect()
+        };
+        assert!(members.is_sorted());
+        members.into_iter().map(Vec::from).collect()
+    }
+}
+
+/// What follows the frame in the newest intact copy.
+fn newest_root(file: &[u8]) -> Input<'_> {
+    let is_intact = |page: &&[u8]| {
+        page.starts_with(b"hashindex\r\n\x1a")
+            && page[12..16] == crc32fast::hash(&page[16..]).to_le_bytes()
+    };
+    let copies = file.chunks(PAGE_BYTES).take(2).filter(is_intact);
+    let page = copies.max_by_key(|page| Input(&page[24..]).number(8)).expect("a copy is intact");
+    let mut root = Input(&page[16..]);
+    assert_eq!((root.number(4), root.number(4)), (1, 0), "the version and the features");
+    root
+}
+
+impl Table {
+    fn read(file: &File, entry: Entry<'_>) -> Self {
+        let id = u32::from_be_bytes(entry.key.try_into().unwrap());
+        let mut input = Input(file.value(entry));
+        let [entries, _pages, _bytes, members, cleared_at] = [8; 5].map(|len| input.number(len));
+        let fingerprint_secret = input.bytes(16).to_vec();
+        let [bucket_count, has_name, name_len] = [4, 1, 1].map(|len| input.size(len));
+        let name = (has_name == 1).then_some(input.bytes(name_len).to_vec());
+        let buckets = read_directory(file, bucket_count, input);
+        let stored_len = if matches!(id % 4, MULTI | FINGERPRINTS) { members } else { entries };
+        Self { id, name, stored_len, cleared_at, fingerprint_secret, buckets }
+    }
+
+    fn empty_default() -> Self {
+        Self {
+            id: 0,
+            name: Some(Vec::new()),
+            stored_len: 0,
+            cleared_at: 0,
+            fingerprint_secret: Vec::new(),
+            buckets: vec![Tree::default()],
+        }
+    }
+
+    fn bucket(&self, rank: u64) -> Tree {
+        let count = self.buckets.len();
+        let bits = count.ilog2() + 1;
+        let if_split = 1 << bits | (rank >> (64 - bits)) as usize;
+        self.buckets[if if_split < 2 * count { if_split } else { if_split / 2 } - count]
+    }
+}
+
+fn read_directory(file: &File, count: usize, mut input: Input<'_>) -> Vec<Tree> {
+    if count == 1 {
+        return vec![input.tree()];
+    }
+    let numbers = count / 256..=(2 * count - 1) / 256;
+    let segments: Vec<_> = numbers.map(|_| file.block(input.pointer())).collect();
+    let tree_of = |bucket: usize| {
+        let stored = segments[bucket / 256 - count / 256].chunks(13).nth(bucket % 256);
+        stored.map_or(Tree::default(), |bytes| Input(bytes).tree())
+    };
+    (count..2 * count).map(tree_of).collect()
+}
