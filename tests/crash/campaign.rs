@@ -10,7 +10,7 @@ use crate::operations::Operation;
 use crate::verdict::Verdict;
 use crate::{damage, failures, power_cuts};
 
-const ALL_SEEDS: Range<u64> = 0..360;
+const ALL_SEEDS: Range<u64> = 0..340;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tally {

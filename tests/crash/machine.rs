@@ -211,8 +211,9 @@ impl Machine {
     /// The present moment, at the end of `operation`.
     pub fn scene(&self, operation: Operation) -> Scene {
         let (disk, ledger) = (self.disk.fork(), self.ledger.clone());
-        // A thread may be writing a root at any time.
-        let has_spare_root = self.checkpoints == Checkpoints::Manual;
+        // A thread may be writing a root at any time, and salvage mends none.
+        let has_spare_root =
+            self.checkpoints == Checkpoints::Manual && operation != Operation::Salvage;
         Scene { disk, ledger, setup: self.setup, operation, call: None, has_spare_root }
     }
 }
