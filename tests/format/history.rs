@@ -38,9 +38,9 @@ fn value(n: usize, round: u8) -> Vec<u8> {
     vec![round ^ n as u8; [12_288, 12_289, 40_000].get(n % 500).copied().unwrap_or(n % 200)]
 }
 
-/// Most sets fit a leaf. A few need a tree.
+/// Most sets fit a leaf. A few need a tree, of one long leaf or with a branch.
 fn members(n: usize, round: u8) -> impl Iterator<Item = Vec<u8>> {
-    let count = if n % 500 == 1 { 2000 } else { 1 + n % 3 };
+    let count = [1, 2000, 5000].get(n % 2000).copied().unwrap_or(1 + n % 3);
     (0..count).map(move |member| format!("row {round}/{member}").into())
 }
 
