@@ -163,7 +163,7 @@ impl HashIndex {
         self.table.iter()
     }
 
-    /// The number of entries. It looks up each key that was written since it was last asked.
+    /// The number of entries, at the cost that [`Snapshot::len`] states.
     pub fn len(&self) -> Result<u64> {
         self.table.len()
     }

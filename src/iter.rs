@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::iter::FusedIterator;
 
-use crate::engine::{Start, View};
+use crate::engine::{Lull, Start, View};
 use crate::order::Position;
 use crate::snapshot::Moment;
 use crate::table_id::TableId;
@@ -98,11 +98,12 @@ impl<T> Chunks<T> {
 pub struct Iter {
     chunks: Chunks<(Value, Value)>,
     end: Option<Mark>,
+    lull: Lull,
 }
 
 impl Iter {
     pub(crate) fn new(moment: Moment, table: TableId, start: Mark, end: Option<Mark>) -> Self {
-        Self { chunks: Chunks::new(moment, table, start), end }
+        Self { chunks: Chunks::new(moment, table, start), end, lull: Lull::default() }
     }
 
     /// Visits the remaining entries without copying them.
@@ -129,7 +130,7 @@ impl Iterator for Iter {
         if self.chunks.ready.is_empty() {
             let end = self.end.as_ref().map(|end| end.start().at);
             self.chunks.refill(
-                |view, start, mut offer| view.scan(start, end, &mut offer),
+                |view, start, mut offer| view.scan_on(start, end, &mut self.lull, &mut offer),
                 |key, value| (key.into(), value.into()),
             );
         }

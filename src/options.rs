@@ -40,7 +40,8 @@ impl Options {
     /// The most heap to use: 256 MiB by default, and at least 4 MiB. A small index uses far less.
     ///
     /// Outside the budget are the operating system's cache, what old snapshots hold, the values
-    /// that calls return, and batches, each with one copy while it commits.
+    /// that calls return, and batches. Each is copied once as it commits, and one too large for
+    /// the budget takes about 40 bytes a change until the next checkpoint.
     pub fn memory_bytes(mut self, memory_bytes: usize) -> Self {
         self.0.memory_bytes = memory_bytes;
         self

@@ -76,7 +76,7 @@ impl<K: Kind> Table<K> {
     /// it rejects in one commit, and returns how many.
     ///
     /// Other writes go on meanwhile, and an entry that was written again after `keep` saw it
-    /// stays. In the rare case that a checkpoint has hidden whether it was, `keep` is asked again
+    /// stays. In the rare case that a checkpoint or a load has hidden whether it was, `keep` is asked again
     /// while other writers wait.
     ///
     /// # Errors
@@ -124,7 +124,7 @@ impl<K: Kind> Table<K> {
     ) -> Result<u64> {
         let (mut transaction, id) = (Transaction::begin(&self.handle)?, self.at.id);
         let work = transaction.work();
-        let knows_all_writes = work.version.buffers_all_since(&seen_at.version);
+        let knows_all_writes = work.version.buffers_all_since(&seen_at.version, id);
         let mut removed = 0;
         for (key, value) in rejected {
             let view = work.view(id)?;

@@ -102,14 +102,14 @@ impl<K: Kind> Snapshot<K> {
     }
 
     /// The number of entries that [`Self::iter`] gives. It looks up each key that was written
-    /// since it was last asked.
+    /// since it was last asked, or since the log began if a checkpoint has stepped meanwhile.
     pub fn len(&self) -> Result<u64> {
         self.view()?.len()
     }
 
     /// Whether there is no entry.
     pub fn is_empty(&self) -> Result<bool> {
-        Ok(self.iter().next().transpose()?.is_none())
+        self.view()?.is_empty()
     }
 }
 

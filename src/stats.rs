@@ -35,7 +35,8 @@ pub struct Stats {
 }
 
 impl<K: Kind> Table<K> {
-    /// Figures on this table and on the file.
+    /// Figures on this table and on the file. Unlike other reads, this waits for a checkpoint's
+    /// step or a load that is under way.
     ///
     /// # Errors
     /// As for [any read](crate::HashIndex#errors).

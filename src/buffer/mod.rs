@@ -12,12 +12,11 @@ mod sorted;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
-
 pub(crate) use indexer::{Indexer, Load};
 pub(crate) use overlay::{Overlay, Run};
 pub(crate) use slots::Probe;
 use slots::Slots;
+use sorted::SortCache;
 pub(crate) use sorted::Sorted;
 
 use crate::error::Result;
@@ -33,8 +32,7 @@ pub(crate) struct Buffer {
     generation: u64,
     log: LogView,
     slots: Arc<Slots>,
-    /// Made when first needed, and shared by all views of the generation.
-    sorted: Arc<ArcSwapOption<Sorted>>,
+    sorted: Arc<SortCache>,
 }
 
 impl Buffer {
@@ -47,7 +45,8 @@ impl Buffer {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let sorted_bytes = self.sorted.load().as_ref().map_or(0, |sorted| sorted.heap_bytes());
+        let sorted_bytes =
+            self.sorted.latest.load().as_ref().map_or(0, |sorted| sorted.heap_bytes());
         self.log.heap_bytes() + self.slots.heap_bytes() + sorted_bytes
     }
 

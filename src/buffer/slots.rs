@@ -51,7 +51,8 @@ impl<'a> Probe<'a> {
     /// Asks for the records about one member of this multimap key.
     #[inline]
     pub(crate) fn member(self, member: &'a [u8], hasher: &Hasher) -> Self {
-        let code = (self.code ^ hasher.hash(member) as u32) & !3 | 2;
+        // The key gave its low bits. A member equal to it must not cancel them.
+        let code = (self.code ^ (hasher.hash(member) >> 32) as u32) & !3 | 2;
         Self { code, member: Some(member), ..self }
     }
 

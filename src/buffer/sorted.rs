@@ -7,6 +7,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+
 use super::{Buffer, Run};
 use crate::error::Result;
 use crate::order::{Hasher, Position};
@@ -23,24 +26,40 @@ pub(crate) struct Sorted {
 /// Boxed as well, because making an `Arc<[_]>` would copy the items.
 type SharedItems = Arc<Box<[SortItem]>>;
 
+/// Shared by all views of a generation.
+#[derive(Default)]
+pub(super) struct SortCache {
+    pub(super) latest: ArcSwapOption<Sorted>,
+    /// Waiting for another reader's sort takes no longer than doing it too, and no memory.
+    sorting: Mutex<()>,
+}
+
 impl Buffer {
     /// Covers the records before `end`, and perhaps later ones.
     pub(crate) fn sorted(&self, end: u32, hasher: &Hasher) -> Result<Arc<Sorted>> {
-        let known = self.sorted.load_full();
-        if let Some(known) = known.as_ref().filter(|known| known.end() >= end) {
-            return Ok(known.clone());
+        let covering = || self.sorted.latest.load_full().filter(|known| known.end() >= end);
+        if let Some(known) = covering() {
+            return Ok(known);
         }
-        let mut runs = known.as_ref().map_or(Vec::new(), |known| known.runs.clone());
-        let mut fresh = known.map_or(HEADER_BYTES, |known| known.end())..end;
+        let _sorting = self.sorted.sorting.lock();
+        if let Some(known) = covering() {
+            return Ok(known);
+        }
+        // Taken out, so that the runs that are sorted again are freed first.
+        let mut runs = self.sorted.latest.swap(None).map_or(Vec::new(), |known| known.runs.clone());
+        let mut fresh = end_of(&runs)..end;
         while let Some((stretch, _)) = runs.pop_if(|(stretch, _)| stretch.len() < 2 * fresh.len()) {
             fresh.start = stretch.start;
         }
         runs.push((fresh.clone(), Arc::new(sort(&self.log, fresh, hasher)?)));
         let sorted = Arc::new(Sorted { log: self.log.clone(), runs });
-        // A racing reader may put a shorter one in its place, which costs only time.
-        self.sorted.store(Some(sorted.clone()));
+        self.sorted.latest.store(Some(sorted.clone()));
         Ok(sorted)
     }
+}
+
+fn end_of(runs: &[(Range<u32>, SharedItems)]) -> u32 {
+    runs.last().map_or(HEADER_BYTES, |(stretch, _)| stretch.end)
 }
 
 fn sort(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Box<[SortItem]>> {
@@ -71,7 +90,7 @@ fn sort(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Box<[Sort
 
 impl Sorted {
     fn end(&self) -> u32 {
-        self.runs.last().map_or(HEADER_BYTES, |(stretch, _)| stretch.end)
+        end_of(&self.runs)
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

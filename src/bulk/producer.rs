@@ -105,6 +105,7 @@ impl Producer {
             self.job.report(std::mem::take(&mut self.unreported), 0)?;
         }
         if op == Op::Insert && value.len() > MAX_INLINE_VALUE_BYTES {
+            self.job.report(std::mem::take(&mut self.unreported), 0)?;
             let producer = self.number.into();
             let spill = open_spill(&mut self.spill, &self.job, &self.pool)?;
             spill.append(value)?;

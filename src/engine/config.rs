@@ -9,9 +9,9 @@ use crate::limits::{DEFAULT_MEMORY_BYTES, Geometry, MAX_LOG_BYTES};
 use crate::pager::{PageNo, Pages};
 use crate::storage::{File, FileSystem, Storage};
 
-/// The most that one buffered change takes: slots, filter and links in the active and in the
-/// frozen buffer (21 bytes each), and an item in the checkpoint's sort (16).
-const BYTES_PER_BUFFER_ENTRY: usize = 58;
+/// The most that one buffered change takes, in the active and in the frozen buffer: slots, filter
+/// and links (21 bytes), and an item in the sort for a scan or the checkpoint (16).
+const BYTES_PER_BUFFER_ENTRY: usize = 2 * (21 + 16);
 
 /// How far a commit has come when its call returns.
 ///

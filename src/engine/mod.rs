@@ -42,7 +42,7 @@ pub(crate) use copy::salvage;
 pub use describe::{PageInfo, PageRole};
 pub(crate) use load::{Loading, NewFile};
 pub use open::Recovery;
-pub(crate) use scan::Start;
+pub(crate) use scan::{Lull, Start};
 use state::{Locked, State, Status};
 use store::Store;
 pub(crate) use version::{Version, View};

@@ -20,6 +20,11 @@ pub(crate) struct Start<'a> {
     pub(crate) member: &'a [u8],
 }
 
+/// Ranks in which a scan found no change that counts. Finding the next one can take a walk over
+/// many that do not, which a scan that goes on within these ranks is spared.
+#[derive(Default)]
+pub(crate) struct Lull(Range<u128>);
+
 impl View<'_> {
     /// Lends out the net changes in `span`, from `start` on.
     pub(super) fn with_overlay<T, E: From<Error>>(
@@ -45,14 +50,15 @@ impl View<'_> {
     /// key that has many.
     pub(super) fn with_overlay_of<T, E: From<Error>>(
         &self,
+        span: &Range<Lsn>,
         Sought { at, probe }: Sought<'_>,
         work: impl FnOnce(Overlay<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut histories = Vec::new();
         for buffer in self.newest_first().rev().filter(|buffer| buffer.may_hold(&probe)) {
-            match buffer.short_history(&probe, at.rank, &self.span)? {
+            match buffer.short_history(&probe, at.rank, span)? {
                 Some(items) => histories.push((buffer.log(), items)),
-                None => return self.with_overlay(&self.span, at, work),
+                None => return self.with_overlay(span, at, work),
             }
         }
         work(Overlay::new(
@@ -74,7 +80,7 @@ impl View<'_> {
         if !self.may_be_buffered(&sought.probe) {
             return set.scan(&self.base.pages, first, visit);
         }
-        self.with_overlay_of(sought, |mut overlay| {
+        self.with_overlay_of(&self.span, sought, |mut overlay| {
             self.weave_set(&mut overlay, sought.at, set, first, visit)
         })
     }
@@ -101,16 +107,30 @@ impl View<'_> {
         end: Option<Position<'_>>,
         visit: &mut impl FnMut(&[u8], &[u8]) -> Flow,
     ) -> Flow {
-        let (pages, order, directory) = (&self.base.pages, self.order(), &self.table.directory);
+        self.scan_on(start, end, &mut Lull::default(), visit)
+    }
+
+    /// As [`Self::scan`], for one of a series that share a `lull`.
+    pub(crate) fn scan_on(
+        &self,
+        mut start: Start<'_>,
+        end: Option<Position<'_>>,
+        lull: &mut Lull,
+        visit: &mut impl FnMut(&[u8], &[u8]) -> Flow,
+    ) -> Flow {
+        if lull.0.contains(&start.at.rank.into()) {
+            let next_change =
+                lull.0.end.try_into().ok().map(Position::first_of).filter(|at| at.is_before(end));
+            Scan::new(self, Overlay::new(Vec::new())?, start, visit).until(next_change.or(end))?;
+            let Some(at) = next_change else { return Ok(()) };
+            start = Start { at, member: &[] };
+        }
         self.with_overlay(&self.span, start.at, |overlay| {
-            let mut scan = Scan { view: self, overlay, start, visit };
-            let buckets = directory.count().buckets_from(start.at.rank);
-            for bucket in buckets.take_while(|bucket| bucket.span().start.is_before(end)) {
-                let (tree, wanted) =
-                    (directory.tree(pages, bucket)?, Span { start: start.at, end });
-                tree.scan(pages, order, bucket.span(), wanted, &mut |entry| scan.stored(entry))?;
-            }
-            scan.buffered_before(end)
+            let mut scan = Scan::new(self, overlay, start, visit);
+            let flow = scan.until(end);
+            let next_change = scan.overlay.current().map_or(1 << 64, |change| change.rank.into());
+            *lull = Lull(scan.after_last_change..next_change);
+            flow
         })
     }
 
@@ -152,9 +172,27 @@ struct Scan<'a, 'o, V> {
     overlay: Overlay<'o>,
     start: Start<'a>,
     visit: &'a mut V,
+    /// The rank after that of the last change taken from the overlay.
+    after_last_change: u128,
 }
 
-impl<V: FnMut(&[u8], &[u8]) -> Flow> Scan<'_, '_, V> {
+impl<'a, 'o, V: FnMut(&[u8], &[u8]) -> Flow> Scan<'a, 'o, V> {
+    fn new(view: &'a View<'a>, overlay: Overlay<'o>, start: Start<'a>, visit: &'a mut V) -> Self {
+        // Changes of the first rank may lie before the start, unseen.
+        Self { view, overlay, start, visit, after_last_change: u128::from(start.at.rank) + 1 }
+    }
+
+    fn until(&mut self, end: Option<Position<'_>>) -> Flow {
+        let (view, wanted) = (self.view, Span { start: self.start.at, end });
+        let (pages, directory) = (&view.base.pages, &view.table.directory);
+        let buckets = directory.count().buckets_from(wanted.start.rank);
+        for bucket in buckets.take_while(|bucket| bucket.span().start.is_before(end)) {
+            let tree = directory.tree(pages, bucket)?;
+            tree.scan(pages, view.order(), bucket.span(), wanted, &mut |entry| self.stored(entry))?;
+        }
+        self.buffered_before(end)
+    }
+
     #[inline(always)]
     fn stored(&mut self, entry: Entry<'_>) -> Flow {
         if self.overlay.current().is_none()
@@ -180,6 +218,9 @@ impl<V: FnMut(&[u8], &[u8]) -> Flow> Scan<'_, '_, V> {
     /// Visits what the key at `at` has, given what is stored for it.
     fn key(&mut self, at: Position<'_>, stored: Option<Entry<'_>>) -> Flow {
         let stored = stored.map(Stored::from);
+        if self.overlay.current().is_some_and(|change| change.rank == at.rank) {
+            self.after_last_change = u128::from(at.rank) + 1;
+        }
         if self.view.table.id.holds_sets() {
             let first = if at == self.start.at { self.start.member } else { &[] };
             let visit = &mut |member: &[u8]| (self.visit)(at.key, member);

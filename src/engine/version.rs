@@ -1,11 +1,11 @@
 //! What readers see: a root's pages, the buffers over them, and how much of those is visible.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
+use super::count::KnownCounts;
 use super::root::Root;
 use crate::buffer::Buffer;
 use crate::catalogue::{Catalogue, StoredTable};
@@ -23,8 +23,7 @@ pub(crate) struct Base {
     pub(crate) pages: Pages,
     pub(crate) catalogue: Catalogue,
     pub(crate) hasher: Hasher,
-    /// Each table's length at some point of the log, so that `len` need not start afresh.
-    pub(super) lens: parking_lot::Mutex<HashMap<TableId, (Lsn, u64)>>,
+    pub(super) counts: KnownCounts,
     /// Needed only where the writer is another handle.
     pin: OnceLock<Pin>,
 }
@@ -36,7 +35,7 @@ impl Base {
             pages,
             catalogue,
             hasher: root.hasher(),
-            lens: Default::default(),
+            counts: KnownCounts::default(),
             pin: OnceLock::new(),
         }
     }
@@ -118,9 +117,11 @@ impl Version {
         })
     }
 
-    /// Whether every commit since `earlier` is still in a buffer.
-    pub(crate) fn buffers_all_since(&self, earlier: &Self) -> bool {
+    /// Whether every change to `table` since `earlier` is still in a buffer.
+    pub(crate) fn buffers_all_since(&self, earlier: &Self, table: TableId) -> bool {
+        let stored = |version: &Self| version.base.catalogue.get(table).map(std::ptr::from_ref);
         self.base.root.first_generation == earlier.base.root.first_generation
+            && stored(self) == stored(earlier)
     }
 
     #[cold]

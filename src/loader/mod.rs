@@ -12,7 +12,7 @@ use crate::engine::{Loading, NewFile};
 use crate::handle::{KeyForm, TableRef};
 use crate::kind::Kind;
 use crate::table_id::TableId;
-use crate::{HashIndex, Result, Table, TableKind};
+use crate::{Error, HashIndex, Result, Table, TableKind};
 
 /// Takes entries in any order, sorts them by hash, and writes each page once, without the log.
 ///
@@ -50,16 +50,23 @@ enum Target {
 pub struct Producer {
     inner: bulk::Producer,
     key_form: KeyForm,
+    takes_fingerprints: bool,
 }
 
 impl Producer {
     /// Adds an entry.
     ///
     /// # Errors
-    /// After [`TooLarge`](crate::Error::TooLarge) the load can go on without the entry. After
-    /// [`Cancelled`](crate::Error::Cancelled) or [`Io`](crate::Error::Io) it cannot finish.
+    /// After [`TooLarge`](Error::TooLarge) or [`InvalidInput`](Error::InvalidInput)
+    /// the load can go on without the entry. After
+    /// [`Cancelled`](Error::Cancelled) or [`Io`](Error::Io) it cannot finish.
     #[inline(always)]
     pub fn add(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        if self.takes_fingerprints && key.as_ref().len() != size_of::<u64>() {
+            let problem =
+                "a load under a given fingerprint secret takes 8-byte fingerprints, not keys";
+            return Err(Error::InvalidInput { problem: problem.into() });
+        }
         self.key_form.with(key.as_ref(), |key| self.inner.add(key, value.as_ref()))
     }
 }
@@ -107,8 +114,8 @@ impl BulkLoader<HashIndex> {
     /// Sorts and writes the entries, durably, and returns the index, open for writing.
     ///
     /// # Errors
-    /// [`DuplicateKey`](crate::Error::DuplicateKey), [`Cancelled`](crate::Error::Cancelled),
-    /// [`Io`](crate::Error::Io), and [`Locked`](crate::Error::Locked) if the file to be replaced
+    /// [`DuplicateKey`](Error::DuplicateKey), [`Cancelled`](Error::Cancelled),
+    /// [`Io`](Error::Io), and [`Locked`](Error::Locked) if the file to be replaced
     /// has a writer.
     pub fn finish(self) -> Result<HashIndex> {
         self.load().map(|table| HashIndex { table })

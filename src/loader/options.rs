@@ -13,7 +13,7 @@ use crate::handle::KeyForm;
 use crate::kind::{Kind, Map};
 use crate::limits::{PAGE_BYTES, check_memory};
 use crate::table_id::TableId;
-use crate::{Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table};
+use crate::{Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table, TableKind};
 
 const MIN_PRODUCER_BYTES: usize = 256 << 10;
 
@@ -106,8 +106,9 @@ impl BulkOptions {
         self
     }
 
-    /// Calls `report` every few thousand entries, from the threads that add and finish. `Break`
-    /// cancels the load. It may look up and scan; other calls on the index may get
+    /// Calls `report` every 16,384 entries added, at each long value, and for each sorted part
+    /// written, from the threads that add and finish. `Break` cancels
+    /// the load. It may look up and scan; other calls on the index may get
     /// [`Error::InCallback`].
     pub fn on_progress(
         mut self,
@@ -221,12 +222,15 @@ impl BulkOptions {
         )?;
         // The rest is for building and writing pages.
         let sort_bytes = budget - (budget / 16).min(2 << 20) - (budget / 8).min(2 << 20);
+        let takes_fingerprints =
+            job.table.kind() == TableKind::Fingerprints && self.fingerprint_secret.is_some();
         let sorter = Sorter::new(job, sort_bytes.min(config.geometry.max_sort_bytes));
-        let key_form =
-            if self.fingerprint_secret.is_some() { KeyForm::default() } else { key_form };
-        let producers = sorter
-            .producers(self.producers)
-            .map(|inner| Producer { inner, key_form: key_form.clone() });
+        let key_form = if takes_fingerprints { KeyForm::default() } else { key_form };
+        let producers = sorter.producers(self.producers).map(|inner| Producer {
+            inner,
+            key_form: key_form.clone(),
+            takes_fingerprints,
+        });
         let fill_bytes = (self.fill_factor * PAGE_BYTES as f64) as usize;
         Ok(BulkLoader {
             producers: producers.collect(),

@@ -241,7 +241,7 @@ impl Builder {
         let level = &mut self.branches[height];
         level.push(0, &[key, child.as_bytes(), guide], key.len(), false);
         let held_back_bytes = HELD_BACK_BYTES.max(level.page_bytes());
-        if level.weight() >= CUT_AT_BYTES + held_back_bytes && level.len() > 2 {
+        if level.weight() >= CUT_AT_BYTES + held_back_bytes {
             self.cut(pager, height + 1, held_back_bytes)?;
         }
         Ok(())
@@ -254,6 +254,7 @@ impl Builder {
         let mut page = std::mem::take(&mut self.page);
         while let Some(level) = self.level(height)
             && level.weight_from(first) > held_back_bytes
+            && (held_back_bytes == 0 || level.len() - first >= level.fewest_entries())
         {
             let goal_bytes = match self.fill {
                 Fill::To(bytes) if height == 0 => bytes,

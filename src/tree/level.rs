@@ -67,6 +67,11 @@ impl Level {
         Self { role, items: Vec::new(), bytes: Vec::new() }
     }
 
+    /// However long the separators, each level of branches must be well below the last in size.
+    pub(super) fn fewest_entries(&self) -> usize {
+        if self.role == Role::Leaves { 1 } else { 3 }
+    }
+
     /// The size of a full page.
     #[inline(always)]
     pub(super) fn page_bytes(&self) -> usize {
@@ -134,8 +139,7 @@ impl Level {
     /// Takes entries from `first` on until the page reaches `goal_bytes`, or the next does not
     /// fit. A block that would stay over a quarter empty takes that entry, and grows for it.
     pub(super) fn cut(&self, first: usize, goal_bytes: usize) -> Cut {
-        // A branch with one child would make the tree grow without end.
-        let fewest_entries = if self.role == Role::Leaves { 1 } else { 2 };
+        let fewest_entries = self.fewest_entries();
         let (model, page_bytes) = (self.items[first], self.page_bytes());
         let (mut count, mut was_uniform) = (0, model.can_be_uniform());
         let (mut unslotted, mut size, mut limit) = (HEADER_BYTES, 0, page_bytes);

@@ -89,6 +89,7 @@ fn a_copy_of_a_fingerprint_table_answers_for_the_same_long_keys() {
         BulkOptions::new().fingerprints_under(table.snapshot().fingerprint_secret().unwrap());
     let mut loader = options.add_table::<Fingerprints>(&other, "copy").unwrap();
     table.snapshot().for_each(|fingerprint, row| loader.add(fingerprint, row).unwrap()).unwrap();
+    assert_fails!(loader.add(&long_key, "row 3"), Error::InvalidInput { .. });
     let rows: Vec<Value> =
         loader.finish().unwrap().candidates(&long_key).map(Result::unwrap).collect();
     assert_eq!(rows, ["row 1", "row 2"]);
@@ -135,4 +136,37 @@ fn a_retain_cursor_survives_splits_and_reopening() {
     }
     assert_eq!(seen.len(), 1000);
     assert_holds(&options.open(PATH).unwrap(), 1000..next_key, 0);
+}
+
+#[test]
+fn retain_asks_again_about_what_a_load_may_have_written() {
+    let index = tiny_index();
+    index.insert("k", "v").unwrap();
+    index.checkpoint().unwrap();
+    let mut was_loaded = false;
+    let keep = |_: &[u8], _: &[u8]| {
+        if !was_loaded {
+            let options = BulkOptions::new().duplicates(hashindex::Duplicates::KeepLast);
+            let mut loader = options.merge_into(index.default_table()).unwrap();
+            loader.add("k", "v").unwrap();
+            loader.finish().unwrap();
+        }
+        std::mem::replace(&mut was_loaded, true)
+    };
+    assert_eq!(index.default_table().retain(keep).unwrap(), 0);
+}
+
+/// Each count starts from the last, and a value that equals its key is as good as any.
+#[test]
+fn counting_after_every_write_stays_right() {
+    let options = simulated(Geometry::default()).1.durability(hashindex::Durability::Deferred);
+    let sets = options.open_or_create(PATH).unwrap().open_or_create_table::<Multi>("s").unwrap();
+    for n in 1..=20_000 {
+        sets.insert("hot", key(n)).unwrap();
+        sets.insert(key(n), key(n)).unwrap();
+        assert_eq!((sets.count("hot").unwrap(), sets.len().unwrap()), (n, 2 * n));
+    }
+    sets.remove_all("hot").unwrap();
+    sets.insert("hot", key(1)).unwrap();
+    assert_eq!((sets.count("hot").unwrap(), sets.len().unwrap()), (1, 20_001));
 }
