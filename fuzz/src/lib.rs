@@ -37,7 +37,7 @@ pub fn fuzz(part: Part, input: &[u8]) {
     if part == Part::Log {
         SAMPLE.sign_logs(&mut files);
     }
-    let read_mode = if mode % 2 == 0 { ReadMode::Mapped } else { ReadMode::Positioned };
+    let read_mode = if mode.is_multiple_of(2) { ReadMode::Mapped } else { ReadMode::Positioned };
     let options = sample::options(&sample::disk_with(&files)).read_mode(read_mode);
     match mode % 4 {
         1 => exercise::inspect_and_rescue(&options),
