@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_128_with_seed};
 
 const XXH3_SECRET_BYTES: usize = 192;
 
-/// XXH3 under a secret, so that nobody can choose keys that collide.
+/// XXH3 under a secret, which makes it hard to choose keys that collide. It is not cryptographic.
 #[derive(Clone)]
 pub(crate) struct Hasher {
     secret: [u8; XXH3_SECRET_BYTES],

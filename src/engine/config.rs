@@ -23,7 +23,7 @@ pub enum Durability {
     Synced,
     /// Handed to the operating system: it survives the end of the process.
     Flushed,
-    /// In memory, until a later commit or `sync` writes it, or a megabyte waits.
+    /// In memory, until a later commit or `sync` writes it, or up to a megabyte waits.
     Deferred,
 }
 
@@ -104,7 +104,7 @@ impl Config {
     }
 
     /// How much a generation may take before it is frozen. A log of a quarter of the index
-    /// keeps the cost of a checkpoint at five times the log.
+    /// keeps the cost of a checkpoint at five times the log, until the budget or the cap binds.
     pub(super) fn generation_limit(&self, pages: &Pages) -> Load {
         let quarter = usize::try_from(pages.end().offset() / 4).unwrap_or(usize::MAX);
         let log_bytes = quarter.max(self.geometry.min_log_bytes).min(MAX_LOG_BYTES);

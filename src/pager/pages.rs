@@ -22,9 +22,9 @@ const CACHE_OVERHEAD_BYTES: usize = 160;
 /// How far a read trusts an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Check {
-    /// For lookups: a mapped or cached block that was checked before is not checked again.
+    /// For lookups and scans: a mapped or cached block that was checked before is not checked again.
     Once,
-    /// For scans and merges, which must not pass damage on under a fresh checksum.
+    /// For `verify`, and for merges, which must not pass damage on under a fresh checksum.
     Always,
 }
 

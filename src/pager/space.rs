@@ -1,8 +1,8 @@
 //! Which pages are free, and where the next block goes.
 //!
 //! A page goes from *freed* (the published root still reaches it) through *held* (an older root
-//! that someone may read does) to *free*. The stored free map lists all three, since no reader
-//! outlives a crash.
+//! that someone may read does) to *free*. The stored free map lists all three. The next
+//! writer treats all that it lists as held, until it has looked for pins.
 
 use std::ops::Range;
 

@@ -5,7 +5,7 @@
 //! A bucket is one branch over its data pages. It grows deeper only while it waits to split, or
 //! when hashes collide, so no set of keys makes an operation linear.
 //!
-//! A tree changes in one way only: [`Merge`] streams it, with sorted edits, into a [`Builder`].
+//! Entries change in one way only: [`Merge`] streams a tree, with sorted edits, into a [`Builder`].
 
 mod branch;
 mod builder;

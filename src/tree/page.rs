@@ -5,8 +5,8 @@
 //! ```
 //!
 //! A page whose entries all have one size has no slots. Only a branch with [guides](super::guide)
-//! has a trailer. A page is one block; a leaf is longer than 4 KiB only where long entries would
-//! waste that.
+//! has a trailer. A page is one block. A leaf is longer than 4 KiB where long entries would
+//! waste that, or where it is all of a set.
 
 use std::ops::Range;
 
