@@ -87,9 +87,15 @@ impl Suite {
         let mut nanos = Vec::new();
         let mut group = self.criterion.benchmark_group(&name);
         group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(case.elements));
+        let mut run = |count| run(count).unwrap_or_else(|error| panic!("{name}: {error:#}"));
         group.bench_function(variant, |bencher| {
+            // This makes the fixtures. Within the warm-up, that would use all of it and leave
+            // criterion thinking that one iteration fills a sample.
+            if nanos.is_empty() {
+                run(1);
+            }
             bencher.iter_custom(|iterations| {
-                let time = run(iterations).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+                let time = run(iterations);
                 nanos.push(time.as_nanos() as f64 / (iterations * case.elements) as f64);
                 time
             });
