@@ -51,6 +51,7 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         self.close()?;
         self.folder = None;
         let folder = files::fresh_folder(self.scratch)?;
+        files::back_memory(self.data.loaded.all());
         let start = Instant::now();
         let store = S::build(folder.path(), setup, self.data.loaded.all())?;
         let seconds = start.elapsed().as_secs_f64();

@@ -88,6 +88,7 @@ impl<'a, M: Multimap + 'a> MultimapContender<'a, M> {
     fn build_rate(&mut self) -> Result<f64> {
         self.built = None;
         let folder = files::fresh_folder(self.scratch)?;
+        files::back_memory(self.pairs.shuffled.all());
         let start = Instant::now();
         self.built = Some((M::build(folder.path(), self.pairs.shuffled.all())?, folder));
         Ok(rate(self.pairs.len(), start))
