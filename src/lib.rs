@@ -166,3 +166,7 @@ struct EmbeddingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/operations.md")]
 struct OperationsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
