@@ -75,7 +75,8 @@ fn a_forgotten_snapshot_holds_one_copy_and_says_so() {
     };
     let copy_pages = rewrite(0).data_pages;
     let snapshot = index.snapshot();
-    let stats = (1..20).map(rewrite).last().unwrap();
+    (1..19).for_each(|round| _ = rewrite(round));
+    let stats = rewrite(19);
     assert!((copy_pages..copy_pages * 3 / 2).contains(&stats.pinned_pages), "{stats:?}");
     assert!(stats.pages < copy_pages * 5, "{stats:?}");
     assert_eq!(*snapshot.get(key(7)).unwrap().unwrap(), key(7));
