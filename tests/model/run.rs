@@ -104,7 +104,7 @@ impl Run {
             }
             Step::Retain(which, divisor) => self.retain(which, divisor),
             Step::Checkpoint => self.index.checkpoint().unwrap(),
-            Step::CheckpointStep => _ = self.index.checkpoint_step().unwrap(),
+            Step::CheckpointSlice => _ = self.index.checkpoint_step().unwrap(),
             Step::Compact => self.index.compact().unwrap(),
             Step::TakeSnapshot => self.keep(self.tables.snapshots()),
             Step::Refresh => {

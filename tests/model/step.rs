@@ -51,7 +51,7 @@ pub fn key_bytes(n: u32) -> Vec<u8> {
     let front_len = match n {
         0 => return Vec::new(),
         700..704 => hashindex::limits::MAX_KEY_BYTES - 4,
-        600..800 if n % 16 == 0 => 3000,
+        600..800 if n.is_multiple_of(16) => 3000,
         400..900 => n as usize % 40,
         _ => 4,
     };
@@ -99,7 +99,7 @@ pub enum Step {
     /// Removes the entries whose key's and value's last bytes add up to a multiple of this.
     Retain(Which, u8),
     Checkpoint,
-    CheckpointStep,
+    CheckpointSlice,
     Compact,
     TakeSnapshot,
     Refresh,
@@ -137,7 +137,7 @@ pub fn any_step() -> impl Strategy<Value = Step> {
         1 => any_table().prop_map(Step::Clear),
         1 => (any_table(), 1..4_u8).prop_map(|(which, divisor)| Step::Retain(which, divisor)),
         2 => Just(Step::Checkpoint),
-        4 => Just(Step::CheckpointStep),
+        4 => Just(Step::CheckpointSlice),
         1 => Just(Step::Compact),
         2 => Just(Step::TakeSnapshot),
         1 => Just(Step::Refresh),
