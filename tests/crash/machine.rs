@@ -172,6 +172,13 @@ impl Machine {
         })
     }
 
+    /// Makes way for a new copy. The checkpoint's thread may just have caused scenes that will
+    /// count as the new copy's, so the old one goes from those too.
+    pub fn remove_copy(&self) {
+        self.disk.remove_file(COPY_PATH);
+        self.observed.lock().iter().for_each(|(disk, ..)| _ = disk.remove_file(COPY_PATH));
+    }
+
     pub fn index(&self) -> HashIndex {
         self.index.clone().expect("scripts open the index before they use it")
     }

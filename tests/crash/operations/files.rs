@@ -72,12 +72,12 @@ impl Machine {
     }
 
     pub(super) fn back_up(&mut self) -> Verdict {
-        self.disk.remove_file(COPY_PATH);
+        self.remove_copy();
         Ok(self.index().backup(COPY_PATH, IfExists::Fail)?)
     }
 
     pub(super) fn salvage(&mut self) -> Verdict {
-        self.disk.remove_file(COPY_PATH);
+        self.remove_copy();
         if !exists(&self.disk, PATH) {
             return Ok(());
         }
