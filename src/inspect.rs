@@ -105,9 +105,11 @@ fn visit_bucket(
     mut visit: impl FnMut(Tree, Page<'_>),
 ) -> Result<()> {
     let pages = &view.base.pages;
-    view.table.directory.tree(pages, bucket)?.walk(pages, bucket.span(), &mut |node| {
-        visit(node.tree, node.page?);
-        Ok(true)
+    view.table.directory.trees(pages, bucket)?.both().into_iter().try_for_each(|tree| {
+        tree.walk(pages, bucket.span(), &mut |node| {
+            visit(node.tree, node.page?);
+            Ok(true)
+        })
     })
 }
 

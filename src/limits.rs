@@ -33,6 +33,8 @@ pub(crate) const MAX_LOG_BYTES: usize = 1 << 30;
 pub struct Geometry {
     /// The mean number of data pages in a bucket above which one splits.
     pub bucket_pages: u64,
+    /// The data pages of a table above which its buckets may have overflows.
+    pub overflow_above_pages: u64,
     /// The pages that a checkpoint writes before it publishes a root.
     pub slice_pages: u64,
     /// How far the log may grow beside a small index.
@@ -52,6 +54,7 @@ impl Default for Geometry {
         Self {
             // A bucket's last leaf and its branch each leave half a page unused.
             bucket_pages: 128,
+            overflow_above_pages: 4096,
             slice_pages: 4096,
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,
@@ -67,6 +70,7 @@ impl Geometry {
     /// Sizes at which a few hundred entries reach every path.
     pub const TINY: Self = Self {
         bucket_pages: 3,
+        overflow_above_pages: 0,
         slice_pages: 2,
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,

@@ -12,6 +12,7 @@ use crate::wal::LogView;
 const PREFETCH_DISTANCE: usize = 12;
 
 /// Sorted records of one table.
+#[derive(Clone)]
 pub(crate) struct Run<'a> {
     log: &'a LogView,
     items: &'a [SortItem],
@@ -72,6 +73,7 @@ type Age = (usize, u32);
 
 /// Yields the last change to each key. For a multimap's key it yields the removal of the whole
 /// set, if any, and then the last change to each member since that removal, in order.
+#[derive(Clone)]
 pub(crate) struct Overlay<'a> {
     /// Oldest first.
     runs: Vec<Run<'a>>,

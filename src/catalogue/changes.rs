@@ -36,6 +36,19 @@ impl Changes for Overlay<'_> {
     }
 }
 
+impl Changes for &[Change<'_>] {
+    #[inline(always)]
+    fn current(&self) -> Option<Change<'_>> {
+        self.first().copied()
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Result<()> {
+        self.split_off_first();
+        Ok(())
+    }
+}
+
 /// Records that are already in byte order.
 pub(super) struct Listed<'a>(pub(super) &'a [u8]);
 

@@ -6,6 +6,8 @@
 mod changes;
 mod edits;
 mod external;
+mod merge;
+mod sorting_out;
 mod table;
 
 use std::collections::BTreeSet;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use zerocopy::little_endian::{U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Changes, TableEdits, external, free_tree};
+use super::{external, free_tree};
 use crate::error::Result;
-use crate::hash::{Directory, Splitter};
+use crate::hash::{Directory, Splitter, Trees};
 use crate::order::{Hasher, Order};
 use crate::pager::{Pager, Zone};
 use crate::table_id::TableId;
-use crate::tree::{Builder, Edits, Fill, Merge, NoEdits, Rewrite, Tally, Tree};
+use crate::tree::{Builder, Fill, Merge, NoEdits, Rewrite, Tally};
 use crate::wal::Lsn;
 
 /// The name and the directory follow it.
@@ -48,6 +48,7 @@ pub(crate) struct StoredTable {
 pub(crate) struct Plan<'a> {
     pub(crate) hasher: &'a Hasher,
     pub(crate) bucket_pages: u64,
+    pub(crate) overflow_above_pages: u64,
     /// The work pauses once the pager has written this much.
     pub(crate) pause_at_pages: u64,
     /// The fill of leaves that are rewritten in bulk.
@@ -68,7 +69,7 @@ impl StoredTable {
         Self {
             id,
             name: name.map(Arc::from),
-            directory: Directory::of_one_bucket(Tree::default()),
+            directory: Directory::of_one_bucket(Trees::default()),
             tally: Tally::default(),
             member_count: 0,
             cleared_at: Lsn::default(),
@@ -140,43 +141,6 @@ impl StoredTable {
         })
     }
 
-    /// Applies changes until they end or the plan pauses. There are about `change_count`.
-    pub(crate) fn merge(
-        &mut self,
-        pager: &mut Pager,
-        plan: Plan<'_>,
-        changes: &mut impl Changes,
-        change_count: u64,
-    ) -> Result<()> {
-        let (pages, order) = (&pager.pages().clone(), self.id.order(plan.hasher));
-        let first_rank = changes.current().map_or(0, |change| change.rank);
-        let pages_ahead = (u128::from(self.tally.pages.get()) * u128::from(!first_rank)) >> 64;
-        // Changes in byte order may all fall in one place, however many they are.
-        let is_dense = order.is_hash() && u128::from(change_count) >= pages_ahead / 4;
-        let (rewrite, fill) = match is_dense {
-            true => (Rewrite::AlongEdits, plan.fill),
-            false if plan.fill != Fill::FULL => (Rewrite::Nothing, plan.fill),
-            false => (Rewrite::Nothing, Fill::Even),
-        };
-
-        let mut out = Builder::new(order, fill, self.tally);
-        let mut edits = TableEdits::new(changes, pages, self.id.holds_sets(), plan.pause_at_pages);
-        while let Some(next) = edits.next() {
-            let bucket = self.directory.count().bucket_of(next.rank);
-            let old = self.directory.tree(pages, bucket)?;
-            Merge { pages, order, rewrite, pager, out: &mut out }.tree(
-                old,
-                bucket.span(),
-                &mut edits,
-            )?;
-            let new = out.finish(pager)?;
-            self.directory.set_tree(pager, bucket, new)?;
-        }
-        self.tally = out.tally;
-        self.member_count = self.member_count.wrapping_add(edits.member_growth());
-        Ok(())
-    }
-
     /// Reworks buckets from the one that holds `rank`. Returns where to go on, if it paused.
     pub(crate) fn rework(
         &mut self,
@@ -192,23 +156,23 @@ impl StoredTable {
             plan.pause_at_pages.saturating_sub(pager.written_pages()) / plan.bucket_pages + 1;
         let mut buckets = self.directory.count().buckets_from(rank);
         for bucket in buckets.by_ref().take(most_buckets as usize) {
-            let (old, span) = (self.directory.tree(pages, bucket)?, bucket.span());
+            let (old, span) = (self.directory.trees(pages, bucket)?, bucket.span());
             let new = match rework {
                 Rework::Pack => {
                     let rewrite = Rewrite::Everything;
-                    Merge { pages, order, rewrite, pager, out: &mut out }.tree(
-                        old,
-                        span,
-                        &mut NoEdits,
-                    )?;
-                    out.finish(pager)?
+                    let merge = Merge { pages, order, rewrite, pager, out: &mut out };
+                    old.fold(merge, span, &mut NoEdits)?;
+                    out.finish(pager)?.into()
                 }
                 Rework::Relocate(zone) => {
-                    external::relocate(old, span, self.id.holds_sets(), pages, pager, zone)?
+                    let holds_sets = self.id.holds_sets();
+                    let mut moved =
+                        |tree| external::relocate(tree, span, holds_sets, pages, pager, zone);
+                    Trees { main: moved(old.main)?, overflow: moved(old.overflow)? }
                 }
             };
             if new != old {
-                self.directory.set_tree(pager, bucket, new)?;
+                self.directory.set_trees(pager, bucket, new)?;
             }
             if pager.written_pages() >= plan.pause_at_pages {
                 break;
@@ -225,8 +189,9 @@ impl StoredTable {
     pub(crate) fn clear(&mut self, pager: &mut Pager, now: Lsn) -> Result<()> {
         let pages = &pager.pages().clone();
         for bucket in self.directory.count().buckets_from(0) {
-            let tree = self.directory.tree(pages, bucket)?;
-            free_tree(pages, pager, self.id.holds_sets(), tree, bucket.span())?;
+            for tree in self.directory.trees(pages, bucket)?.both() {
+                free_tree(pages, pager, self.id.holds_sets(), tree, bucket.span())?;
+            }
         }
         self.directory.blocks().for_each(|block| pager.free(block));
         *self = Self {

@@ -83,6 +83,7 @@ impl Engine {
         mut start: Cursor,
     ) -> Result<Option<Cursor>> {
         let plan = store.slice_plan(&self.hasher, &self.config);
+        let generation = self.config.generation_limit(store.pager.pages());
         while let Some(id) = sorted.next_table(start.table) {
             if id != start.table {
                 start = Cursor::start_of(id);
@@ -94,8 +95,7 @@ impl Engine {
                 let offsets = buffer.offsets(&(table.cleared_at..Lsn::MAX));
                 let first = Position { rank: start.rank, key: &start.key };
                 let mut changes = Overlay::new(sorted.runs(id, first, offsets).collect())?;
-                let change_count = changes.most_changes() as u64;
-                table.merge(&mut store.pager, plan, &mut changes, change_count)?;
+                table.absorb(&mut store.pager, plan, &mut changes, generation)?;
                 table.rebalance(&mut store.pager, plan)?;
                 if let Some(next) = changes.current() {
                     return Ok(Some(Cursor {

@@ -131,9 +131,11 @@ impl Search<'_> {
             self.block(block, || PageInfo::new(PageRole::Directory, Some(table), None))?;
         }
         for bucket in table.directory.count().buckets_from(0) {
-            if self.found.is_none()
-                && let Some(tree) = unless_damaged(table.directory.tree(self.pages, bucket))?
-            {
+            let trees = unless_damaged(table.directory.trees(self.pages, bucket))?;
+            for tree in trees.unwrap_or_default().both() {
+                if self.found.is_some() {
+                    return Ok(());
+                }
                 self.tree(tree, bucket.span(), Owner::Table(table, order))?;
             }
         }

@@ -158,7 +158,7 @@ impl NewFile {
     pub(super) fn keep_front_free(&mut self, weight: u64, table_count: u64) {
         if weight >= LEAST_PAGES_TO_KEEP_FRONT_FREE {
             let buckets = weight / self.config.geometry.bucket_pages.max(2);
-            let directories = buckets / 128 + buckets.min(table_count);
+            let directories = buckets / 64 + buckets.min(table_count);
             let catalogue_and_free_map = 2 + table_count / 16;
             let end = FIRST_DATA_PAGE.plus((directories + catalogue_and_free_map) as u32);
             let mut front = Extents::default();

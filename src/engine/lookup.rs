@@ -8,9 +8,10 @@ use super::version::Found;
 use crate::buffer::Probe;
 use crate::catalogue::{Set, read_value};
 use crate::error::Result;
+use crate::hash::Trees;
 use crate::order::{Order, Position, prefix_rank};
 use crate::record::{Op, Record};
-use crate::tree::{Entry, Fraction, GuidedBranch, Leaf, Stored, Tree};
+use crate::tree::{Entry, Fraction, Leaf, Stored, Tree};
 use crate::wal::Lsn;
 
 /// How many lookups of `get_many` wait for memory together.
@@ -56,29 +57,44 @@ impl<'a> View<'a> {
     }
 
     #[inline(always)]
-    fn bucket_for(&self, rank: u64) -> Result<(Tree, Fraction)> {
+    fn bucket_for(&self, rank: u64) -> Result<(Trees, Fraction)> {
         let bucket = self.table.directory.count().bucket_of(rank);
-        Ok((self.table.directory.tree(&self.base.pages, bucket)?, bucket.fraction(rank)))
+        Ok((self.table.directory.trees(&self.base.pages, bucket)?, bucket.fraction(rank)))
     }
 
     #[inline(always)]
     pub(super) fn stored(&self, at: Position<'_>) -> Result<Option<Stored<'a>>> {
-        let (pages, (tree, fraction)) = (&self.base.pages, self.bucket_for(at.rank)?);
-        let leaf = tree.leaf_for(pages, at, fraction)?;
-        leaf.prefetch(pages);
-        match leaf.quick_find(pages, self.order(), at) {
-            Some(found) => Ok(found.map(Stored::from)),
-            None => leaf.find(pages, self.order(), at),
+        let (pages, (trees, fraction)) = (&self.base.pages, self.bucket_for(at.rank)?);
+        for tree in trees.both().into_iter().filter(|tree| !tree.is_empty()) {
+            let leaf = tree.leaf_for(pages, at, fraction)?;
+            leaf.prefetch(pages);
+            let found = match leaf.quick_find(pages, self.order(), at) {
+                Some(found) => found.map(Stored::from),
+                None => leaf.find(pages, self.order(), at)?,
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
         }
+        Ok(None)
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, key: &[u8]) -> Result<Found<'a>> {
         let hash = self.base.hasher.hash(key);
-        let quick = self.quick_branch(hash).and_then(|branch| {
-            let leaf = branch.listed(hash)?.leaf(hash);
-            leaf.prefetch(&self.base.pages);
-            self.quick_get(&leaf, key, hash)
+        let quick = self.quick_bucket(hash).and_then(|(trees, fraction)| {
+            let get_in = |tree: Tree| {
+                let leaf = tree.quick_branch(&self.base.pages, fraction)?.listed(hash)?.leaf(hash);
+                leaf.prefetch(&self.base.pages);
+                self.quick_get(&leaf, key, hash)
+            };
+            let Trees { main: mut tree, mut overflow } = *trees;
+            loop {
+                match get_in(tree)? {
+                    None if !overflow.is_empty() => tree = std::mem::take(&mut overflow),
+                    found => return Some(found),
+                }
+            }
         });
         match quick {
             Some(value) => Ok(value.map(Cow::Borrowed)),
@@ -89,10 +105,9 @@ impl<'a> View<'a> {
     /// The usual way of a lookup is kept short, and free of errors and allocations. These two
     /// give `None` for any other way.
     #[inline(always)]
-    fn quick_branch(&self, hash: u64) -> Option<GuidedBranch<'a>> {
-        let (pages, directory) = (&self.base.pages, &self.table.directory);
-        let bucket = directory.count().bucket_of(hash);
-        directory.loaded_tree(bucket)?.quick_branch(pages, bucket.fraction(hash))
+    fn quick_bucket(&self, hash: u64) -> Option<(&'a Trees, Fraction)> {
+        let bucket = self.table.directory.count().bucket_of(hash);
+        Some((self.table.directory.loaded_trees(bucket)?, bucket.fraction(hash)))
     }
 
     #[inline(always)]
@@ -186,28 +201,53 @@ impl<'a> View<'a> {
         group: &[(u64, impl AsRef<[u8]>)],
         visit: &mut impl FnMut(Found<'a>),
     ) -> Result<()> {
-        let mut hashes = [0; GROUP_KEYS];
-        let mut branches = [None; GROUP_KEYS];
-        for (index, &(hash, _)) in group.iter().take(GROUP_KEYS).enumerate() {
-            hashes[index] = hash;
-            branches[index] = self.quick_branch(hash).inspect(|branch| branch.prefetch_children());
-        }
+        let buckets: [_; GROUP_KEYS] = from_fn(|index| self.quick_bucket(group.get(index)?.0));
         for buffer in self.newest_first() {
             group
                 .iter()
                 .for_each(|&(hash, _)| buffer.prefetch(&Probe::key(self.table.id, &[], hash)));
         }
-        let listed: [_; GROUP_KEYS] = from_fn(|index| branches[index]?.listed(hashes[index]));
-        let leaves: [_; GROUP_KEYS] = from_fn(|index| {
-            Some(listed[index]?.leaf(hashes[index])).inspect(|leaf| leaf.prefetch(&self.base.pages))
-        });
-        for ((hash, key), leaf) in group.iter().zip(&leaves) {
-            visit(match leaf.as_ref().and_then(|leaf| self.quick_get(leaf, key.as_ref(), *hash)) {
+        let mut leaves =
+            self.quick_leaves(group, |index| buckets[index].map(|(trees, at)| (trees.main, at)));
+        let overflow_of = |index: usize| {
+            let (trees, fraction) = buckets[index]?;
+            (!trees.overflow.is_empty()).then_some((trees.overflow, fraction))
+        };
+        // Whether absence from the leaf settles the matter.
+        let mut is_last: [_; GROUP_KEYS] = from_fn(|index| overflow_of(index).is_none());
+        if is_last.contains(&false) {
+            let is_ruled_out = |leaf: Leaf| leaf.needed_block().is_none();
+            let others = self.quick_leaves(group, |index| {
+                overflow_of(index).filter(|_| leaves[index].is_some_and(is_ruled_out))
+            });
+            for (index, other) in others.into_iter().enumerate().filter(|(_, o)| o.is_some()) {
+                (leaves[index], is_last[index]) = (other, true);
+            }
+        }
+        for (((hash, key), leaf), is_last) in group.iter().zip(&leaves).zip(is_last) {
+            let quick = leaf.as_ref().and_then(|leaf| self.quick_get(leaf, key.as_ref(), *hash));
+            visit(match quick.filter(|value| is_last || value.is_some()) {
                 Some(value) => value.map(Cow::Borrowed),
                 None => self.get_in_full(key.as_ref(), *hash)?,
             });
         }
         Ok(())
+    }
+
+    /// Each key's leaf in the tree that `tree_of` gives for its index.
+    #[inline(always)]
+    fn quick_leaves(
+        &self,
+        group: &[(u64, impl AsRef<[u8]>)],
+        tree_of: impl Fn(usize) -> Option<(Tree, Fraction)>,
+    ) -> [Option<Leaf>; GROUP_KEYS] {
+        let pages = &self.base.pages;
+        let branches: [_; GROUP_KEYS] = from_fn(|index| {
+            let (tree, fraction) = tree_of(index)?;
+            tree.quick_branch(pages, fraction).inspect(|branch| branch.prefetch_children())
+        });
+        let listed: [_; GROUP_KEYS] = from_fn(|index| branches[index]?.listed(group[index].0));
+        from_fn(|index| Some(listed[index]?.leaf(group[index].0)).inspect(|l| l.prefetch(pages)))
     }
 
     /// Asks the disk for all of a group's branches at once, and then for all of its leaves.
@@ -217,12 +257,13 @@ impl<'a> View<'a> {
         let places = group.iter().map(|(hash, key)| self.sought_by_hash(key.as_ref(), *hash).at);
         let buckets =
             places.map(|at| Ok((at, self.bucket_for(at.rank)?))).collect::<Result<Vec<_>>>()?;
-        let branches = buckets.iter().map(|(_, (tree, _))| tree.root);
-        pages.will_read(branches.filter(|&branch| pages.checked(branch).is_none()));
+        pages.will_read_unchecked(
+            buckets.iter().flat_map(|(_, (trees, _))| trees.both()).map(|tree| tree.root),
+        );
         // An error waits for the lookup that it belongs to, which a buffer may yet answer.
-        let leaves = buckets
-            .iter()
-            .filter_map(|&(at, (tree, fraction))| tree.leaf_for(pages, at, fraction).ok());
+        let leaves = buckets.iter().flat_map(|&(at, (trees, fraction))| {
+            trees.both().into_iter().filter_map(move |tree| tree.leaf_for(pages, at, fraction).ok())
+        });
         pages.will_read(leaves.filter_map(|leaf| leaf.needed_block()));
         Ok(())
     }

@@ -187,8 +187,9 @@ impl<'a, 'o, V: FnMut(&[u8], &[u8]) -> Flow> Scan<'a, 'o, V> {
         let (pages, directory) = (&view.base.pages, &view.table.directory);
         let buckets = directory.count().buckets_from(wanted.start.rank);
         for bucket in buckets.take_while(|bucket| bucket.span().start.is_before(end)) {
-            let tree = directory.tree(pages, bucket)?;
-            tree.scan(pages, view.order(), bucket.span(), wanted, &mut |entry| self.stored(entry))?;
+            let (trees, visit) =
+                (directory.trees(pages, bucket)?, &mut |entry: Entry<'_>| self.stored(entry));
+            trees.scan(pages, view.order(), bucket.span(), wanted, visit)?;
         }
         self.buffered_before(end)
     }

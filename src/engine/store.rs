@@ -67,6 +67,7 @@ impl Store {
         Plan {
             hasher,
             bucket_pages: config.geometry.bucket_pages.max(2),
+            overflow_above_pages: config.geometry.overflow_above_pages,
             pause_at_pages,
             fill: Fill::FULL,
         }

@@ -1,6 +1,6 @@
-//! Where each bucket's tree is.
+//! Where each bucket's trees are.
 //!
-//! The directory is an array of trees, indexed by bucket and cut into *segments* of one page.
+//! The directory is an array indexed by bucket, and cut into *segments* of one page.
 //! A segment is read when it is first needed, and copied when it changes. A table of one bucket
 //! has no segment on disk, so a tiny table costs one page in all.
 
@@ -8,36 +8,35 @@ use std::sync::{Arc, OnceLock};
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{Bucket, BucketCount};
+use super::{Bucket, BucketCount, Trees};
 use crate::error::Result;
 use crate::pager::{BlockRef, Check, Pager, Pages, Zone};
-use crate::tree::Tree;
 
-const SEGMENT_BUCKETS: u32 = 256;
+const SEGMENT_BUCKETS: u32 = 128;
 
 #[derive(Clone, Default)]
 struct Segment {
     /// None while the segment has unwritten changes.
     block: BlockRef,
     /// Buckets past its end are empty.
-    trees: OnceLock<Vec<Tree>>,
+    trees: OnceLock<Vec<Trees>>,
 }
 
 impl Segment {
     #[inline(always)]
-    fn trees(&self, pages: &Pages) -> Result<&[Tree]> {
+    fn trees(&self, pages: &Pages) -> Result<&[Trees]> {
         self.trees.get().map_or_else(|| self.load(pages), |trees| Ok(trees))
     }
 
     #[cold]
-    fn load(&self, pages: &Pages) -> Result<&[Tree]> {
+    fn load(&self, pages: &Pages) -> Result<&[Trees]> {
         let trees = if self.block.is_none() { Vec::new() } else { self.read(pages)? };
         Ok(self.trees.get_or_init(|| trees))
     }
 
-    fn read(&self, pages: &Pages) -> Result<Vec<Tree>> {
+    fn read(&self, pages: &Pages) -> Result<Vec<Trees>> {
         let bytes = pages.read(self.block, Check::Always)?;
-        Ok(<[Tree]>::ref_from_bytes(&bytes).map_err(|_| pages.malformed(self.block))?.to_vec())
+        Ok(<[Trees]>::ref_from_bytes(&bytes).map_err(|_| pages.malformed(self.block))?.to_vec())
     }
 }
 
@@ -53,15 +52,15 @@ fn segment_count(count: BucketCount) -> usize {
 }
 
 impl Directory {
-    pub(crate) fn of_one_bucket(tree: Tree) -> Self {
-        let segment = Segment { trees: vec![Tree::default(), tree].into(), ..Segment::default() };
+    pub(crate) fn of_one_bucket(trees: Trees) -> Self {
+        let segment = Segment { trees: vec![Trees::default(), trees].into(), ..Segment::default() };
         Self { count: BucketCount::ONE, segments: vec![Arc::new(segment)] }
     }
 
     /// Reads what [`Self::save`] gave.
     pub(crate) fn decode(count: u32, bytes: &[u8]) -> Option<Self> {
         if count == 1 {
-            return Some(Self::of_one_bucket(Tree::read_from_bytes(bytes).ok()?));
+            return Some(Self::of_one_bucket(Trees::read_from_bytes(bytes).ok()?));
         }
         let count = (2..=BucketCount::MAX.0).contains(&count).then_some(BucketCount(count))?;
         let blocks = <[BlockRef]>::ref_from_bytes_with_elems(bytes, segment_count(count)).ok()?;
@@ -76,7 +75,7 @@ impl Directory {
     /// Writes the changed segments, and appends the pointers to all of them to `out`.
     pub(crate) fn save(&mut self, pager: &mut Pager, out: &mut Vec<u8>) -> Result<()> {
         if self.count == BucketCount::ONE {
-            out.extend_from_slice(self.tree(pager.pages(), Bucket(1))?.as_bytes());
+            out.extend_from_slice(self.trees(pager.pages(), Bucket(1))?.as_bytes());
             return Ok(());
         }
         for segment in &mut self.segments {
@@ -114,32 +113,37 @@ impl Directory {
     }
 
     #[inline(always)]
-    pub(crate) fn tree(&self, pages: &Pages, bucket: Bucket) -> Result<Tree> {
+    pub(crate) fn trees(&self, pages: &Pages, bucket: Bucket) -> Result<Trees> {
         let (segment, index) = self.locate(bucket);
         Ok(self.segments[segment].trees(pages)?.get(index).copied().unwrap_or_default())
     }
 
-    /// As [`Self::tree`], or `None` where that would have to read.
+    /// As [`Self::trees`], or `None` where that would have to read.
     #[inline(always)]
-    pub(crate) fn loaded_tree(&self, bucket: Bucket) -> Option<Tree> {
+    pub(crate) fn loaded_trees(&self, bucket: Bucket) -> Option<&Trees> {
         let (segment, index) = self.locate(bucket);
-        self.segments.get(segment)?.trees.get()?.get(index).copied()
+        self.segments.get(segment)?.trees.get()?.get(index)
     }
 
-    /// As [`Self::tree`], but checks the stored segment even if it is loaded.
-    pub(crate) fn stored_tree(&self, pages: &Pages, bucket: Bucket) -> Result<Tree> {
+    /// As [`Self::trees`], but checks the stored segment even if it is loaded.
+    pub(crate) fn stored_trees(&self, pages: &Pages, bucket: Bucket) -> Result<Trees> {
         let segment = &self.segments[self.locate(bucket).0];
         if !segment.block.is_none() {
             segment.read(pages)?;
         }
-        self.tree(pages, bucket)
+        self.trees(pages, bucket)
     }
 
-    pub(crate) fn set_tree(&mut self, pager: &mut Pager, bucket: Bucket, tree: Tree) -> Result<()> {
+    pub(crate) fn set_trees(
+        &mut self,
+        pager: &mut Pager,
+        bucket: Bucket,
+        new: Trees,
+    ) -> Result<()> {
         let (segment, index) = self.locate(bucket);
         let trees = self.change(pager, segment)?;
-        trees.resize(trees.len().max(index + 1), Tree::default());
-        trees[index] = tree;
+        trees.resize(trees.len().max(index + 1), Trees::default());
+        trees[index] = new;
         Ok(())
     }
 
@@ -153,7 +157,7 @@ impl Directory {
         Ok(())
     }
 
-    fn change(&mut self, pager: &mut Pager, segment: usize) -> Result<&mut Vec<Tree>> {
+    fn change(&mut self, pager: &mut Pager, segment: usize) -> Result<&mut Vec<Trees>> {
         self.segments[segment].trees(pager.pages())?;
         let segment = Arc::make_mut(&mut self.segments[segment]);
         pager.free(std::mem::take(&mut segment.block));

@@ -3,7 +3,7 @@
 //! Both are merges. They write new pages only, and count once a root that reaches them is
 //! published, so a crash cannot leave one half done.
 
-use super::{BucketCount, Directory};
+use super::{Bucket, BucketCount, Directory, Trees};
 use crate::error::Result;
 use crate::order::{Hasher, Order, Position};
 use crate::pager::Pager;
@@ -58,43 +58,35 @@ impl Splitter<'_> {
         let bucket = count.next_to_split();
         let [lower, upper] = bucket.halves();
         let mut cut = Cut { at: upper.span().start, lower: None };
-        let upper_tree = self.rebuild(Rewrite::Branches, |merge, directory| {
-            merge.tree(directory.tree(merge.pages, bucket)?, bucket.span(), &mut cut)
-        })?;
-        self.directory.set_tree(self.pager, bucket, Tree::default())?;
+        let upper_tree = self.rebuild(&[bucket], Rewrite::Branches, &mut cut)?;
         self.directory.resize(BucketCount(count.0 + 1));
-        self.directory.set_tree(self.pager, lower, cut.lower.unwrap_or_default())?;
-        self.directory.set_tree(self.pager, upper, upper_tree)
+        self.directory.set_trees(self.pager, lower, cut.lower.unwrap_or_default().into())?;
+        self.directory.set_trees(self.pager, upper, upper_tree.into())
     }
 
-    /// Undoes the last split. The two halves are small, or they would not be joined.
     fn join(&mut self) -> Result<()> {
         let count = BucketCount(self.directory.count().0 - 1);
         let halves = count.next_to_split().halves();
-        let tree = self.rebuild(Rewrite::Everything, |merge, directory| {
-            halves.into_iter().try_for_each(|half| {
-                merge.tree(directory.tree(merge.pages, half)?, half.span(), &mut NoEdits)
-            })
-        })?;
-        for half in halves {
-            self.directory.set_tree(self.pager, half, Tree::default())?;
-        }
+        let tree = self.rebuild(&halves, Rewrite::Everything, &mut NoEdits)?;
         self.directory.resize(count);
-        self.directory.set_tree(self.pager, count.next_to_split(), tree)
+        self.directory.set_trees(self.pager, count.next_to_split(), tree.into())
     }
 
+    /// Empties `buckets` into a new tree.
     fn rebuild(
         &mut self,
+        buckets: &[Bucket],
         rewrite: Rewrite,
-        feed: impl FnOnce(&mut Merge<'_>, &Directory) -> Result<()>,
+        edits: &mut impl Edits,
     ) -> Result<Tree> {
         self.pager.flush()?;
         let (pages, order) = (&self.pager.pages().clone(), Order::Hash(self.hasher));
         let mut out = Builder::new(order, Fill::FULL, *self.tally);
-        feed(
-            &mut Merge { pages, order, rewrite, pager: self.pager, out: &mut out },
-            self.directory,
-        )?;
+        for &bucket in buckets {
+            let merge = Merge { pages, order, rewrite, pager: self.pager, out: &mut out };
+            self.directory.trees(pages, bucket)?.fold(merge, bucket.span(), edits)?;
+            self.directory.set_trees(self.pager, bucket, Trees::default())?;
+        }
         let tree = out.finish(self.pager)?;
         *self.tally = out.tally;
         Ok(tree)

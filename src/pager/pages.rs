@@ -287,6 +287,11 @@ impl Pages {
         self.advise(Access::Soon, run);
     }
 
+    /// As [`Self::will_read`], for those of `blocks` that were never read, and so may be cold.
+    pub(crate) fn will_read_unchecked(&self, blocks: impl IntoIterator<Item = BlockRef>) {
+        self.will_read(blocks.into_iter().filter(|&block| self.checked(block).is_none()));
+    }
+
     pub(crate) fn warm(&self) {
         self.advise(Access::Whole, PageNo(0)..self.end);
     }

@@ -76,7 +76,7 @@ enum Left {
 
 pub(crate) struct Builder {
     pub(crate) tally: Tally,
-    fill: Fill,
+    pub(crate) fill: Fill,
     is_guided: bool,
     leaves: Level,
     /// The children of height `n` wait in `branches[n]`.
@@ -198,9 +198,18 @@ impl Builder {
 
     /// Writes all that waits, and is then ready for another tree.
     pub(crate) fn finish(&mut self, pager: &mut Pager) -> Result<Tree> {
-        self.cut(pager, 0, 0)?;
+        self.finish_at_least(pager, 0)
+    }
+
+    /// As [`Self::finish`], but even a sole leaf gets a branch, and so a guide.
+    pub(crate) fn finish_with_branch(&mut self, pager: &mut Pager) -> Result<Tree> {
+        self.finish_at_least(pager, 1)
+    }
+
+    fn finish_at_least(&mut self, pager: &mut Pager, least_height: usize) -> Result<Tree> {
+        (0..=least_height).try_for_each(|height| self.cut(pager, height, 0))?;
         self.left = Left::Subtree;
-        for height in 0.. {
+        for height in least_height.. {
             match self.branches.get_mut(height..).unwrap_or_default() {
                 [top, above @ ..]
                     if top.len() == 1 && above.iter().all(|level| level.len() == 0) =>

@@ -67,10 +67,43 @@ impl<'a> Cursor<'a> {
         self.unread.extend((!tree.is_empty()).then(|| Subtree::new(tree, span)));
     }
 
-    /// The next entry with its rank. After a gap, the next call goes on behind it.
-    pub(crate) fn next(&mut self) -> Result<Option<(u64, Entry<'_>)>, Box<Gap>> {
-        while self.next_index == self.ranks.len() {
-            let Some(subtree) = self.unread.pop() else { return Ok(None) };
+    /// The next entry with its position. After a gap, the next call goes on behind it.
+    pub(crate) fn next(&mut self) -> Result<Option<(Position<'_>, Entry<'_>)>, Box<Gap>> {
+        self.load()?;
+        let index = self.next_index;
+        self.next_index = self.ranks.len().min(index + 1);
+        Ok(self.entry(index))
+    }
+
+    /// The entry that [`Self::next`] would give. Requires [`Self::load`] first.
+    #[inline]
+    pub(crate) fn front(&self) -> Option<(Position<'_>, Entry<'_>)> {
+        self.entry(self.next_index)
+    }
+
+    /// The entry in front, if it lies before `end`.
+    #[inline(always)]
+    pub(crate) fn front_before(
+        &self,
+        end: Option<Position<'_>>,
+    ) -> Option<(Position<'_>, Entry<'_>)> {
+        self.ranks.get(self.next_index).filter(|&&rank| end.is_none_or(|end| rank <= end.rank))?;
+        self.front().filter(|(at, _)| at.is_before(end))
+    }
+
+    /// Puts the entry after it in front. Requires one in front.
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<(), Box<Gap>> {
+        self.next_index += 1;
+        self.load()
+    }
+
+    /// Reads on until an entry is in front, or none is left.
+    #[inline]
+    pub(crate) fn load(&mut self) -> Result<(), Box<Gap>> {
+        while self.next_index == self.ranks.len()
+            && let Some(subtree) = self.unread.pop()
+        {
             let (tree, span) = (subtree.tree, subtree.span());
             self.open(tree, span).map_err(|cause| Gap {
                 block: tree.root,
@@ -78,10 +111,15 @@ impl<'a> Cursor<'a> {
                 cause,
             })?;
         }
-        let index = self.next_index;
-        self.next_index += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn entry(&self, index: usize) -> Option<(Position<'_>, Entry<'_>)> {
+        let rank = *self.ranks.get(index)?;
         let entry = Page::parse(&self.leaf).and_then(|page| page.entry(index));
-        Ok(Some((self.ranks[index], entry.expect("the leaf made sense when it was opened"))))
+        let entry = entry.expect("the leaf made sense when it was opened");
+        Some((Position { rank, key: entry.pair.key() }, entry))
     }
 
     fn open(&mut self, tree: Tree, span: Span<'_>) -> Result<()> {

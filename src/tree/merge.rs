@@ -68,9 +68,8 @@ impl Merge<'_> {
         let block = pages.read(tree.root, Check::Always)?;
         let malformed = || pages.malformed(tree.root);
         let page = Page::parse(&block).ok_or_else(malformed)?;
-        self.pager.free(tree.root);
+        self.retire(tree, page);
         if tree.height == 0 {
-            self.out.tally.count(-1, tree.root, page.len());
             let entries = (0..page.len()).map(|index| page.entry(index).ok_or_else(malformed));
             return self.entries(entries, span.end, edits);
         }
@@ -99,6 +98,21 @@ impl Merge<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Frees the nodes of a tree whose entries are pushed by another way.
+    pub(crate) fn give_up(&mut self, tree: Tree, span: Span<'_>) -> Result<()> {
+        tree.walk(self.pages, span, &mut |node| {
+            self.retire(node.tree, node.page?);
+            Ok(true)
+        })
+    }
+
+    fn retire(&mut self, node: Tree, page: Page<'_>) {
+        self.pager.free(node.root);
+        if node.height == 0 {
+            self.out.tally.count(-1, node.root, page.len());
+        }
     }
 
     /// Pushes sorted entries, with the edits that lie before `end`.

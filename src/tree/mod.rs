@@ -23,7 +23,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub(crate) use builder::{Builder, Fill, Tally};
 pub(crate) use cursor::{Cursor, Gap};
-pub(crate) use lookup::{Fraction, GuidedBranch, Leaf, Stored};
+pub(crate) use lookup::{Fraction, Leaf, Stored};
 pub(crate) use merge::{Edits, Merge, NoEdits, Rewrite};
 pub(crate) use page::{Entry, Page};
 pub(crate) use relocate::relocate;

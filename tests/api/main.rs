@@ -4,6 +4,7 @@ mod building;
 mod growing;
 mod limits;
 mod opening;
+mod overflows;
 mod tables;
 mod transactions;
 

@@ -54,13 +54,29 @@ fn read_checkpointed(geometry: Geometry, key_count: usize) -> Reader {
 fn every_kind_of_table_reads_back_and_every_page_is_used_or_free() {
     let reader = read_checkpointed(Geometry::default(), 4000);
     assert!(reader.table("").buckets.len() > 1);
-    assert!(reader.table("ordered").buckets[0].height > 1);
+    assert!(reader.table("ordered").buckets[0].main.height > 1);
 }
 
 #[test]
 fn a_directory_of_several_segments_reads_back() {
     let reader = read_checkpointed(Geometry { bucket_pages: 2, ..Geometry::default() }, 12_000);
     assert!(reader.table("").buckets.len() > 256);
+}
+
+#[test]
+fn buckets_with_overflows_read_back() {
+    let mut history = History::new(Geometry { overflow_above_pages: 0, ..Geometry::default() });
+    for (keys, round) in [(0..4000, 1), (4010..4400, 2), (4390..4450, 3)] {
+        history.insert(keys, round);
+        history.remove(4100..4105);
+        history.index.checkpoint().unwrap();
+    }
+    let reader = history.read_back();
+    for name in ["", "multi", "fingerprints"] {
+        let table = reader.table(name);
+        assert!(table.buckets.iter().any(|bucket| bucket.overflow.height == 1), "{name:?}");
+        assert_eq!(table.stored_len, history.len(name));
+    }
 }
 
 #[test]

@@ -35,7 +35,19 @@ pub struct Table {
     cleared_at: u64,
     fingerprint_secret: Vec<u8>,
     /// Of the buckets `n..2n`.
-    pub buckets: Vec<Tree>,
+    pub buckets: Vec<Bucket>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Bucket {
+    pub main: Tree,
+    pub overflow: Tree,
+}
+
+impl Input<'_> {
+    fn bucket(&mut self) -> Bucket {
+        Bucket { main: self.tree(), overflow: self.tree() }
+    }
 }
 
 impl Reader {
@@ -117,7 +129,10 @@ impl Reader {
             ORDERED => prefix(key),
             _ => hash(&self.hash_secret, key) & self.hash_mask,
         };
-        match self.file.find(table.bucket(rank), rank, key) {
+        let Bucket { main, overflow } = table.bucket(rank);
+        let [in_main, in_overflow] = [main, overflow].map(|tree| self.file.find(tree, rank, key));
+        assert!(in_main.is_none() || in_overflow.is_none());
+        match in_main.or(in_overflow) {
             Some(entry) if matches!(table.id % 4, MULTI | FINGERPRINTS) => self.members(entry),
             found => found.map(|entry| self.file.value(entry).to_vec()).into_iter().collect(),
         }
@@ -170,11 +185,11 @@ impl Table {
             stored_len: 0,
             cleared_at: 0,
             fingerprint_secret: Vec::new(),
-            buckets: vec![Tree::default()],
+            buckets: vec![Bucket::default()],
         }
     }
 
-    fn bucket(&self, rank: u64) -> Tree {
+    fn bucket(&self, rank: u64) -> Bucket {
         let count = self.buckets.len();
         let bits = count.ilog2() + 1;
         let if_split = 1 << bits | (rank >> (64 - bits)) as usize;
@@ -182,15 +197,15 @@ impl Table {
     }
 }
 
-fn read_directory(file: &File, count: usize, mut input: Input<'_>) -> Vec<Tree> {
+fn read_directory(file: &File, count: usize, mut input: Input<'_>) -> Vec<Bucket> {
     if count == 1 {
-        return vec![input.tree()];
+        return vec![input.bucket()];
     }
-    let numbers = count / 256..=(2 * count - 1) / 256;
+    let numbers = count / 128..=(2 * count - 1) / 128;
     let segments: Vec<_> = numbers.map(|_| file.block(input.pointer())).collect();
-    let tree_of = |bucket: usize| {
-        let stored = segments[bucket / 256 - count / 256].chunks(13).nth(bucket % 256);
-        stored.map_or(Tree::default(), |bytes| Input(bytes).tree())
+    let read_bucket = |bucket: usize| {
+        let stored = segments[bucket / 128 - count / 128].chunks(26).nth(bucket % 128);
+        stored.map_or(Bucket::default(), |bytes| Input(bytes).bucket())
     };
-    (count..2 * count).map(tree_of).collect()
+    (count..2 * count).map(read_bucket).collect()
 }

@@ -187,7 +187,7 @@ impl Salvage {
 }
 
 fn next_table(cursor: &mut Cursor<'_>, pages: &Pages) -> Result<Option<StoredTable>, Box<Gap>> {
-    let Some((rank, entry)) = cursor.next()? else { return Ok(None) };
+    let Some((Position { rank, .. }, entry)) = cursor.next()? else { return Ok(None) };
     let id = entry.pair.key().try_into().ok().map(|id| TableId(u32::from_be_bytes(id)));
     let table = read_value(pages, Stored::from(entry))
         .map(|descriptor| StoredTable::decode(id?, &descriptor));

@@ -5,7 +5,7 @@ use crate::catalogue::{Changes, Set, long_value_block};
 use crate::engine::verify::makes_sense;
 use crate::engine::{Start, View};
 use crate::error::Result;
-use crate::order::{Order, Position, Span};
+use crate::order::{Order, Span};
 use crate::pager::{BlockRef, Check, Pager};
 use crate::record::{Change, Op, Pair, Record, take_varint};
 use crate::tree::{Cursor, Gap};
@@ -17,13 +17,16 @@ pub(super) struct StoredChanges<'a> {
     losses: &'a mut Losses,
     /// The first rank of the next bucket.
     next_bucket: Option<u64>,
-    entries: Cursor<'a>,
+    /// One for each of a bucket's trees.
+    entries: [Cursor<'a>; 2],
     /// The members of the current key that are yet to come, in whichever of these it has.
     large_set: Cursor<'a>,
     small_set: (Vec<u8>, usize),
     /// The current change, which is absent at the end.
     op: Option<Op>,
     rank: u64,
+    /// Of the last entry read, which tells a key that is in both trees.
+    last_rank: Option<u64>,
     pair: Vec<u8>,
     key_len: usize,
 }
@@ -39,11 +42,12 @@ impl<'a> StoredChanges<'a> {
             start,
             losses,
             next_bucket: Some(start.at.rank),
-            entries: Cursor::new(&view.base.pages, view.order()),
+            entries: [(); 2].map(|()| Cursor::new(&view.base.pages, view.order())),
             large_set: Cursor::new(&view.base.pages, Order::Bytes),
             small_set: (Vec::new(), 0),
             op: None,
             rank: 0,
+            last_rank: None,
             pair: Vec::new(),
             key_len: 0,
         };
@@ -81,9 +85,17 @@ impl<'a> StoredChanges<'a> {
     /// Takes up the next entry, or opens the next bucket. Says whether there was either.
     fn next_entry(&mut self) -> Result<bool, Box<Gap>> {
         let (pages, holds_sets) = (&self.view.base.pages, self.view.table.id.holds_sets());
-        let Some((rank, entry)) = self.entries.next()? else { return self.open_next_bucket() };
-        if !makes_sense(entry, holds_sets) {
-            let block = self.entries.leaf_block();
+        self.entries.iter_mut().try_for_each(Cursor::load)?;
+        let [main, overflow] = &mut self.entries;
+        let is_overflow_next =
+            overflow.front().is_some_and(|(at, _)| at.is_before(main.front().map(|(at, _)| at)));
+        let entries = if is_overflow_next { overflow } else { main };
+        let block = entries.leaf_block();
+        let Some((at, entry)) = entries.next()? else { return self.open_next_bucket() };
+        let rank = at.rank;
+        let is_repeated =
+            self.last_rank.replace(rank) == Some(rank) && *at.key == self.pair[..self.key_len];
+        if is_repeated || !makes_sense(entry, holds_sets) {
             return Err(Gap { block, ranks: rank..=rank, cause: pages.malformed(block) }.into());
         }
         (self.rank, self.key_len) = (rank, entry.pair.key_len);
@@ -91,7 +103,7 @@ impl<'a> StoredChanges<'a> {
         let value = entry.pair.value();
         match Set::new(value, entry.is_external) {
             Set::Large(set) if holds_sets => {
-                let is_first = self.start.at == Position { rank, key: entry.pair.key() };
+                let is_first = self.start.at == at;
                 let first = if is_first { self.start.member } else { &[] };
                 self.large_set.enter(set.tree, Span::ALL, Order::Bytes.position(first));
             }
@@ -116,11 +128,13 @@ impl<'a> StoredChanges<'a> {
         let bucket = directory.count().bucket_of(rank);
         let (first, last) = bucket.ranks();
         self.next_bucket = last.checked_add(1);
-        let tree = directory.tree(pages, bucket).map_err(|cause| {
+        let trees = directory.trees(pages, bucket).map_err(|cause| {
             let block = directory.blocks().find(|&b| pages.read(b, Check::Always).is_err());
             Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
         })?;
-        self.entries.enter(tree, bucket.span(), self.start.at);
+        for (entries, tree) in self.entries.iter_mut().zip(trees.both()) {
+            entries.enter(tree, bucket.span(), self.start.at);
+        }
         Ok(true)
     }
 

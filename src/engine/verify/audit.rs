@@ -125,11 +125,16 @@ impl<'a> Audit<'a> {
         for bucket in table.directory.count().buckets_from(0) {
             self.affects =
                 Some(Affected { table: name.into(), hashes: bucket.ranks().0..=bucket.ranks().1 });
-            match self.note(table.directory.stored_tree(self.pages, bucket))? {
-                Some(tree) => {
-                    self.tree(tree, bucket.span(), order, table.id.holds_sets(), &mut totals)?
-                }
-                None => self.is_blind = true,
+            let Some(trees) = self.note(table.directory.stored_trees(self.pages, bucket))? else {
+                self.is_blind = true;
+                continue;
+            };
+            let damage_before = self.found.len();
+            for tree in trees.both() {
+                self.tree(tree, bucket.span(), order, table.id.holds_sets(), &mut totals)?;
+            }
+            if self.found.len() == damage_before {
+                self.note(trees.check_apart(self.pages, order, bucket.span()))?;
             }
         }
         self.affects = Some(Affected { table: name.into(), hashes: 0..=u64::MAX });

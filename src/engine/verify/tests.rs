@@ -2,7 +2,7 @@
 
 use crate::catalogue::StoredTable;
 use crate::engine::Store;
-use crate::hash::Directory;
+use crate::hash::{Directory, Trees};
 use crate::kind::Map;
 use crate::pager::Check;
 use crate::storage::sim::SimDisk;
@@ -36,7 +36,7 @@ fn table<'a>(store: &'a mut Store, name: &str) -> &'a mut StoredTable {
 
 fn only_tree(store: &mut Store, name: &str) -> Result<Tree> {
     let directory = table(store, name).directory.clone();
-    directory.tree(store.pager.pages(), directory.count().buckets_from(0).next().unwrap())
+    Ok(directory.trees(store.pager.pages(), directory.count().bucket_of(0))?.main)
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_page_that_is_free_and_in_use_is_reported() {
 fn a_page_in_two_tables_is_reported() {
     assert_reported("it is used twice", |store| {
         let shared = only_tree(store, "")?;
-        table(store, "other").directory = Directory::of_one_bucket(shared);
+        table(store, "other").directory = Directory::of_one_bucket(shared.into());
         Ok(shared.root.place())
     });
 }
@@ -82,7 +82,7 @@ fn a_guide_that_hides_an_entry_is_reported() {
         *branch.last_mut().unwrap() ^= 1;
         store.pager.free(tree.root);
         let tree = Tree { root: store.pager.write(&branch)?, ..tree };
-        table(store, "large").directory = Directory::of_one_bucket(tree);
+        table(store, "large").directory = Directory::of_one_bucket(tree.into());
         Ok(tree.root.place())
     });
 }
@@ -91,7 +91,18 @@ fn a_guide_that_hides_an_entry_is_reported() {
 fn a_page_of_nonsense_is_reported() {
     assert_reported("the contents make no sense", |store| {
         let tree = Tree { root: store.pager.write(&[0xff; 100])?, ..only_tree(store, "other")? };
-        table(store, "other").directory = Directory::of_one_bucket(tree);
+        table(store, "other").directory = Directory::of_one_bucket(tree.into());
         Ok(tree.root.place())
+    });
+}
+
+#[test]
+fn a_key_in_both_trees_of_a_bucket_is_reported() {
+    assert_reported("a key is stored twice", |store| {
+        let main = only_tree(store, "other")?;
+        let leaf = store.pager.pages().read(main.root, Check::Always)?.to_vec();
+        let overflow = Tree { root: store.pager.write(&leaf)?, ..main };
+        table(store, "other").directory = Directory::of_one_bucket(Trees { main, overflow });
+        Ok(overflow.root.place())
     });
 }
