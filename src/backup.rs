@@ -29,8 +29,12 @@ impl HashIndex {
     /// [`Locked`](crate::Error::Locked) if the index has a writer,
     /// [`AlreadyExists`](crate::Error::AlreadyExists), [`Io`](crate::Error::Io), and as for
     /// [`Self::open`] if neither copy of the root is intact.
-    pub fn salvage(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Salvage> {
-        Options::new().salvage(damaged, new)
+    pub fn salvage(
+        damaged: impl AsRef<Path>,
+        new: impl AsRef<Path>,
+        if_exists: IfExists,
+    ) -> Result<Salvage> {
+        Options::new().salvage(damaged, new, if_exists)
     }
 }
 
@@ -39,8 +43,13 @@ impl Options {
     ///
     /// # Errors
     /// As there.
-    pub fn salvage(&self, damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Salvage> {
-        engine::salvage(&self.0, damaged.as_ref(), new.as_ref())
+    pub fn salvage(
+        &self,
+        damaged: impl AsRef<Path>,
+        new: impl AsRef<Path>,
+        if_exists: IfExists,
+    ) -> Result<Salvage> {
+        engine::salvage(&self.0, damaged.as_ref(), new.as_ref(), if_exists)
     }
 }
 

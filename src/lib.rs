@@ -144,7 +144,7 @@ pub use error::{Error, Result};
 pub use index::HashIndex;
 pub use inspect::{BucketInfo, Distribution};
 pub use iter::{Iter, Values};
-pub use loader::{BulkLoader, BulkOptions, Producer};
+pub use loader::{BulkLoader, BulkOptions, Draft, Producer};
 pub use options::Options;
 pub use retain::RetainCursor;
 pub use snapshot::Snapshot;

@@ -28,7 +28,7 @@ pub(crate) fn inspect_and_rescue(options: &Options) {
             verify("/backup").expect("a backup is sound");
         }
     }
-    if options.salvage(PATH, "/salvaged").is_ok() {
+    if options.salvage(PATH, "/salvaged", IfExists::Fail).is_ok() {
         verify("/salvaged").expect("what was salvaged is sound");
     }
 }

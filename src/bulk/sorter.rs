@@ -15,11 +15,12 @@ const RUN_BYTES: usize = 4 << 20;
 pub(crate) struct Sorter {
     job: Arc<Job>,
     memory_bytes: usize,
+    producers: Vec<Producer>,
 }
 
 impl Sorter {
     pub(crate) fn new(job: Job, memory_bytes: usize) -> Self {
-        Self { job: Arc::new(job), memory_bytes }
+        Self { job: Arc::new(job), memory_bytes, producers: Vec::new() }
     }
 
     /// Leaves an eighth of the memory, so that a load that just fits need not spill to be sorted.
@@ -28,12 +29,17 @@ impl Sorter {
         (0..count as u32).map(move |number| Producer::new(self.job.clone(), number, share_bytes))
     }
 
+    /// Takes the producers back.
+    pub(crate) fn of(self, producers: Vec<Producer>) -> Self {
+        Self { producers, ..self }
+    }
+
     /// Has `consume` read the records of all producers in order.
     pub(crate) fn run<T>(
-        &self,
-        mut producers: Vec<Producer>,
+        mut self,
         consume: impl FnOnce(&mut Stream<'_>) -> Result<T>,
     ) -> Result<T> {
+        let mut producers = std::mem::take(&mut self.producers);
         for producer in &mut producers {
             producer.failure.take().map_or(Ok(()), Err)?;
             self.job.report(producer.unreported, 0)?;

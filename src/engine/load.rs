@@ -93,6 +93,7 @@ pub(crate) struct NewFile {
     store: Store,
     staging: Staging,
     config: Config,
+    has_default_table: bool,
 }
 
 impl NewFile {
@@ -111,11 +112,16 @@ impl NewFile {
         let secret = config.hash_secret.map_or_else(|| staging.home().random_bits(), Ok)?;
         let root = Root::new(secret, config.geometry.hash_mask);
         let base = Base::load(root, config.open_pages(staging.file().clone(), root.end())?)?;
-        Ok(Self { store: Store::new(Arc::new(base), PageNo(0), &config)?, staging, config })
+        let store = Store::new(Arc::new(base), PageNo(0), &config)?;
+        Ok(Self { store, staging, config, has_default_table: false })
     }
 
     pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
         self.store.pager.limit_memory(memory_bytes.min(self.config.memory_bytes));
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -136,6 +142,8 @@ impl NewFile {
         if (name, kind) != ("", TableKind::Map) {
             id = self.store.add_table(kind, fingerprint_secret)?;
             self.store.name_table(id, name)?;
+        } else if std::mem::replace(&mut self.has_default_table, true) {
+            return Err(Error::TableExists { name: name.into() });
         }
         self.store.catalogue.get(id).ok_or(Error::TableGone)
     }
@@ -150,13 +158,15 @@ impl NewFile {
         let hasher = self.hasher().clone();
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;
+        self.store.pager.flush()?;
+        self.store.pager.rest();
         self.store.stamp(loading.host_position, &self.config)
     }
 
     /// Leaves room at the front for the catalogue and the directories, which are written last.
-    /// A file that loses its end can then still be salvaged. Requires that nothing is written yet.
+    /// A file that loses its end can then still be salvaged. Only the first pages written can.
     pub(super) fn keep_front_free(&mut self, weight: u64, table_count: u64) {
-        if weight >= LEAST_PAGES_TO_KEEP_FRONT_FREE {
+        if weight >= LEAST_PAGES_TO_KEEP_FRONT_FREE && self.store.pager.written_pages() == 0 {
             let buckets = weight / self.config.geometry.bucket_pages.max(2);
             let directories = buckets / 64 + buckets.min(table_count);
             let catalogue_and_free_map = 2 + table_count / 16;
@@ -194,7 +204,7 @@ impl NewFile {
 
     /// Syncs the file, names it, and opens it.
     pub(crate) fn finish(self) -> Result<Arc<Engine>> {
-        let Self { mut store, staging, config } = self;
+        let Self { mut store, staging, config, .. } = self;
         store.change(|_| Ok(()))?;
         store.pager.limit_memory(config.memory_bytes);
         let home = staging.home().clone();

@@ -1,22 +1,22 @@
 //! Loading many entries at once.
 
+mod draft;
 mod options;
 
 use std::fmt;
-use std::marker::PhantomData;
 
+pub use draft::Draft;
 pub use options::BulkOptions;
 
 use crate::bulk::{self, Sorter};
-use crate::engine::{Loading, NewFile};
-use crate::handle::{KeyForm, TableRef};
-use crate::kind::Kind;
-use crate::table_id::TableId;
-use crate::{Error, HashIndex, Result, Table, TableKind};
+use crate::engine::Loading;
+use crate::handle::KeyForm;
+use crate::{Error, HashIndex, Result};
 
 /// Takes entries in any order, sorts them by hash, and writes each page once, without the log.
 ///
-/// Nothing changes until `finish`, which gives an `Output`: the new index, or the loaded table.
+/// Nothing changes until `finish`, which gives an `Output`: the new index, the loaded table or
+/// the [`Draft`].
 /// A load that fails, is dropped or is killed leaves everything as it was.
 ///
 /// ```
@@ -35,16 +35,11 @@ pub struct BulkLoader<Output = HashIndex> {
     producers: Vec<Producer>,
     sorter: Sorter,
     loading: Loading,
-    target: Target,
-    name: String,
-    output: PhantomData<fn() -> Output>,
+    target: Target<Output>,
 }
 
-enum Target {
-    NewFile { file: Box<NewFile>, id: TableId },
-    NewTable { index: HashIndex, kind: TableKind, secret: u128 },
-    Table { index: HashIndex, at: TableRef },
-}
+/// Merges the sorted entries into what the load is for.
+type Target<Output> = Box<dyn FnOnce(Sorter, Loading) -> Result<Output> + Send + Sync>;
 
 /// One thread's way into a [`BulkLoader`].
 pub struct Producer {
@@ -86,49 +81,29 @@ impl<Output> BulkLoader<Output> {
         self.producers.iter_mut()
     }
 
-    fn load<K: Kind>(self) -> Result<Table<K>> {
-        let Self { producers, sorter, loading, target, name, .. } = self;
-        let producers = producers.into_iter().map(|producer| producer.inner).collect();
-        match target {
-            Target::NewFile { mut file, id } => {
-                sorter.run(producers, |stream| file.load(id, loading, stream))?;
-                HashIndex::new(file.finish()?).open_table(&name)
-            }
-            Target::NewTable { index, kind, secret } => {
-                sorter.run(producers, |stream| {
-                    index.engine().load_new_table(&name, (kind, secret), loading, stream)
-                })?;
-                index.open_table(&name)
-            }
-            Target::Table { index, at } => {
-                sorter.run(producers, |stream| {
-                    index.engine().load_into_table(at.id, loading, stream)
-                })?;
-                Ok(Table::new(index.table.handle, at))
-            }
-        }
-    }
-}
-
-impl BulkLoader<HashIndex> {
-    /// Sorts and writes the entries, durably, and returns the index, open for writing.
+    /// Sorts and writes the entries. Unless they go into a draft, they are then durable, and a new
+    /// index is open for writing.
     ///
     /// # Errors
-    /// [`DuplicateKey`](Error::DuplicateKey), [`Cancelled`](Error::Cancelled),
-    /// [`Io`](Error::Io), and [`Locked`](Error::Locked) if the file to be replaced
-    /// has a writer.
-    pub fn finish(self) -> Result<HashIndex> {
-        self.load().map(|table| HashIndex { table })
+    /// [`DuplicateKey`](Error::DuplicateKey), [`Cancelled`](Error::Cancelled) and
+    /// [`Io`](Error::Io). For a new index, as for [`Draft::publish`]; for an open one, as for
+    /// [any write](HashIndex#errors).
+    pub fn finish(self) -> Result<Output> {
+        let producers = self.producers.into_iter().map(|producer| producer.inner).collect();
+        (self.target)(self.sorter.of(producers), self.loading)
     }
-}
 
-impl<K: Kind> BulkLoader<Table<K>> {
-    /// Sorts and writes the entries, durably, and returns their table.
-    ///
-    /// # Errors
-    /// As for a new index, and as for [any write](HashIndex#errors).
-    pub fn finish(self) -> Result<Table<K>> {
-        self.load()
+    /// Has `finish` go on to `next`.
+    fn then<Next>(
+        self,
+        next: impl FnOnce(Output) -> Result<Next> + Send + Sync + 'static,
+    ) -> BulkLoader<Next>
+    where
+        Output: 'static,
+    {
+        let Self { producers, sorter, loading, target } = self;
+        let target = Box::new(|sorter, loading| target(sorter, loading).and_then(next));
+        BulkLoader { producers, sorter, loading, target }
     }
 }
 

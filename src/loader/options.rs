@@ -6,12 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{BulkLoader, Producer, Target};
+use super::{BulkLoader, Draft, Producer, Target};
 use crate::bulk::{Job, OnProgress, Sorter};
 use crate::engine::{Config, Loading, NewFile};
 use crate::handle::KeyForm;
 use crate::kind::{Kind, Map};
 use crate::limits::{PAGE_BYTES, check_memory};
+use crate::order::Hasher;
+use crate::storage::Home;
 use crate::table_id::TableId;
 use crate::{Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table, TableKind};
 
@@ -125,7 +127,7 @@ impl BulkOptions {
     /// [`Error::AlreadyExists`], [`Error::Locked`] if another load has the same path,
     /// [`Error::InvalidInput`] for an option out of range, and [`Error::Io`].
     pub fn create(&self, path: impl AsRef<Path>) -> Result<BulkLoader> {
-        self.new_file::<Map, _>(path.as_ref(), "")
+        Ok(self.add_draft_table::<Map>(self.draft(path)?, "")?.then(Draft::publish))
     }
 
     /// As [`Self::create`], with the entries in a table called `name`.
@@ -137,7 +139,34 @@ impl BulkOptions {
         path: impl AsRef<Path>,
         name: &str,
     ) -> Result<BulkLoader<Table<K>>> {
-        self.new_file::<K, _>(path.as_ref(), name)
+        let (loader, name) = (self.add_draft_table::<K>(self.draft(path)?, name)?, name.to_owned());
+        Ok(loader.then(move |draft| draft.publish()?.open_table(&name)))
+    }
+
+    /// Starts a new index at `path` that is to have several tables.
+    ///
+    /// # Errors
+    /// As for [`Self::create`].
+    pub fn draft(&self, path: impl AsRef<Path>) -> Result<Draft> {
+        let file = NewFile::begin(path.as_ref(), self.index.0.clone(), self.if_exists)?;
+        Ok(Draft(Box::new(file)))
+    }
+
+    /// Starts a table in a draft. A map with the empty name is the default table.
+    ///
+    /// # Errors
+    /// [`Error::TableExists`] and [`Error::InvalidInput`].
+    pub fn add_draft_table<K: Kind>(&self, draft: Draft, name: &str) -> Result<BulkLoader<Draft>> {
+        let Draft(mut file) = draft;
+        let config = file.config().clone();
+        file.limit_memory(self.budget(&config)?);
+        let table = file.add_table(name, K::KIND, self.fingerprint_secret)?;
+        let (id, key_form) = (table.id, KeyForm::new(K::KIND, table.fingerprint_secret));
+        let job = self.job(file.home().clone(), file.hasher().clone(), id);
+        let target = Box::new(move |sorter: Sorter, loading| {
+            sorter.run(|stream| file.load(id, loading, stream)).map(|()| Draft(file))
+        });
+        self.start(&config, job, key_form, target)
     }
 
     /// Starts a new table in an open index. Other writes go on, and the table appears whole.
@@ -153,8 +182,14 @@ impl BulkOptions {
         engine.check_can_load(Some(name))?;
         let secret = self.fingerprint_secret.map_or_else(|| engine.home.random_bits(), Ok)?;
         let job = self.job(engine.home.clone(), engine.hasher.clone(), TableId::of_kind(K::KIND));
-        let target = Target::NewTable { index: index.clone(), kind: K::KIND, secret };
-        self.start(&engine.config, job, KeyForm::new(K::KIND, secret), target, name)
+        let (index, name) = (index.clone(), name.to_owned());
+        let target = Box::new(move |sorter: Sorter, loading| {
+            let engine = index.engine();
+            sorter
+                .run(|stream| engine.load_new_table(&name, (K::KIND, secret), loading, stream))?;
+            index.open_table(&name)
+        });
+        self.start(&engine.config, job, KeyForm::new(K::KIND, secret), target)
     }
 
     /// Starts a load into a table that is in use. When it finishes, writers wait while it
@@ -171,18 +206,12 @@ impl BulkOptions {
             "the table has another fingerprint secret",
         )?;
         let job = self.job(engine.home.clone(), engine.hasher.clone(), table.at.id);
-        let target = Target::Table { index: table.index(), at: table.at.clone() };
-        self.start(&engine.config, job, table.at.key_form.clone(), target, "")
-    }
-
-    fn new_file<K: Kind, Output>(&self, path: &Path, name: &str) -> Result<BulkLoader<Output>> {
-        let config = &self.index.0;
-        let mut file = NewFile::begin(path, config.clone(), self.if_exists)?;
-        file.limit_memory(self.budget(config)?);
-        let table = file.add_table(name, K::KIND, self.fingerprint_secret)?;
-        let (id, key_form) = (table.id, KeyForm::new(K::KIND, table.fingerprint_secret));
-        let job = self.job(file.home().clone(), file.hasher().clone(), id);
-        self.start(config, job, key_form, Target::NewFile { file: Box::new(file), id }, name)
+        let (index, at) = (table.index(), table.at.clone());
+        let target = Box::new(move |sorter: Sorter, loading| {
+            sorter.run(|stream| index.engine().load_into_table(at.id, loading, stream))?;
+            Ok(Table::new(index.table.handle, at))
+        });
+        self.start(&engine.config, job, table.at.key_form.clone(), target)
     }
 
     fn budget(&self, config: &Config) -> Result<usize> {
@@ -190,7 +219,7 @@ impl BulkOptions {
         check_memory(memory_bytes).map(|()| memory_bytes)
     }
 
-    fn job(&self, home: crate::storage::Home, hasher: crate::order::Hasher, table: TableId) -> Job {
+    fn job(&self, home: Home, hasher: Hasher, table: TableId) -> Job {
         let on_progress = self.on_progress.clone();
         Job {
             home,
@@ -207,8 +236,7 @@ impl BulkOptions {
         config: &Config,
         job: Job,
         key_form: KeyForm,
-        target: Target,
-        name: &str,
+        target: Target<Output>,
     ) -> Result<BulkLoader<Output>> {
         let budget = self.budget(config)?;
         check(
@@ -237,8 +265,6 @@ impl BulkOptions {
             sorter,
             loading: Loading { fill_bytes, host_position: self.host_position },
             target,
-            name: name.into(),
-            output: std::marker::PhantomData,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hashindex::kind::{Map, Multi};
 use hashindex::limits::Geometry;
-use hashindex::{BulkOptions, Duplicates, Error, HashIndex, IfExists, Options, Result};
+use hashindex::{BulkOptions, Draft, Duplicates, Error, HashIndex, IfExists, Options, Result};
 
 use crate::{PATH, assert_fails, assert_holds, fill, key, simulated, tiny_index};
 
@@ -90,6 +90,44 @@ fn a_file_is_replaced_only_when_asked_and_never_under_its_writer() {
     drop(old);
     build(&replacing, 20, 2).unwrap();
     assert_holds(&options.open(PATH).unwrap(), 0..20, 2);
+}
+
+fn add_to_draft(options: &BulkOptions, draft: Draft, name: &str, count: u64) -> Result<Draft> {
+    let mut loader = options.add_draft_table::<Map>(draft, name)?;
+    (0..count).try_for_each(|n| loader.add(key(n), key(n + count)))?;
+    loader.finish()
+}
+
+#[test]
+fn a_draft_appears_with_all_its_tables_and_not_before() {
+    let tables = [("small", 10), ("", 70_000), ("empty", 0), ("large", 80_000)];
+    for first in 0..2 {
+        let options = simulated(Geometry::default()).1;
+        let replacing = bulk(&options).if_exists(IfExists::Replace);
+        build(&replacing, 10, 1).unwrap();
+        let mut draft = replacing.draft(PATH).unwrap();
+        for &(name, count) in &tables[first..] {
+            draft = add_to_draft(&replacing, draft, name, count).unwrap();
+            assert_holds(&options.open_read_only(PATH).unwrap(), 0..10, 1);
+        }
+        let index = draft.publish().unwrap();
+        assert_holds(&index, 0..70_000, 70_000);
+        for &(name, count) in &tables[first..] {
+            assert_eq!(index.open_table::<Map>(name).unwrap().len().unwrap(), count);
+        }
+        index.verify().unwrap();
+    }
+}
+
+#[test]
+fn a_draft_refuses_a_table_twice_and_then_leaves_nothing() {
+    for name in ["", "named"] {
+        let (disk, options) = simulated(Geometry::default());
+        let options = bulk(&options);
+        let draft = add_to_draft(&options, options.draft(PATH).unwrap(), name, 10).unwrap();
+        assert_fails!(add_to_draft(&options, draft, name, 0), Error::TableExists { .. });
+        assert_eq!(disk.files().len(), 0);
+    }
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use hashindex::kind::{Fingerprints, Map, Multi, Ordered};
-use hashindex::{Batch, BulkOptions, HashIndex, Result, Table, TableKind, Transaction, Value};
+use hashindex::{
+    Batch, BulkOptions, Draft, HashIndex, Result, Table, TableKind, Transaction, Value,
+};
 
 use crate::model::{Bytes, Change};
 
@@ -20,13 +22,17 @@ pub enum AnyTable {
 /// Evaluates `$table` for the type that `$kind` names.
 macro_rules! of_kind {
     ($kind:expr, $K:ident => $table:expr) => {
-        of_kind!($kind, $K => $table; Map Multi Fingerprints Ordered)
+        of_kind!($kind, $K, into_any => $table.map(into_any))
     };
-    ($kind:expr, $K:ident => $table:expr; $($name:ident)+) => {
+    ($kind:expr, $K:ident, $into_any:pat => $body:expr) => {
+        of_kind!($kind, $K, $into_any => $body; Map Multi Fingerprints Ordered)
+    };
+    ($kind:expr, $K:ident, $into_any:pat => $body:expr; $($name:ident)+) => {
         match $kind {
             $(TableKind::$name => {
                 type $K = $name;
-                $table.map(AnyTable::$name)
+                let $into_any = AnyTable::$name;
+                $body
             })+
             other => panic!("the tests do not know {other} tables"),
         }
@@ -82,14 +88,13 @@ impl AnyTable {
         of_kind!(kind, K => index.open_or_create_table::<K>(name))
     }
 
-    pub fn load_new_file(
+    pub fn load_draft_table(
         options: &BulkOptions,
-        path: &str,
+        draft: Draft,
         (name, kind): (&str, TableKind),
         pairs: &Pairs,
-    ) -> Result<HashIndex> {
-        let table = of_kind!(kind, K => load!(options.create_with_table::<K>(path, name), pairs))?;
-        Ok(with_table!(table, table => table.index()))
+    ) -> Result<Draft> {
+        of_kind!(kind, K, _ => load!(options.add_draft_table::<K>(draft, name), pairs))
     }
 
     pub fn load_new_table(

@@ -145,7 +145,7 @@ fn a_long_value_is_copied_in_pieces() {
     options.open_or_create(PATH).unwrap().insert("key", &value).unwrap();
     disk.set_tracing(true);
     options.open_read_only(PATH).unwrap().backup(COPY, IfExists::Fail).unwrap();
-    options.salvage(COPY, "/salvaged").unwrap();
+    options.salvage(COPY, "/salvaged", IfExists::Fail).unwrap();
     let lens = disk.trace().into_iter().filter_map(|call| Some(call.range?.count()));
     assert!(lens.max() < Some(1 << 20));
     assert!(options.open("/salvaged").unwrap().get("key").unwrap().unwrap() == value);
@@ -165,7 +165,7 @@ fn a_copy_has_the_permissions_of_its_original() {
     fs::set_permissions(&backup, Permissions::from_mode(0o666)).unwrap();
 
     HashIndex::open(&path).unwrap().backup(&backup, IfExists::Replace).unwrap();
-    HashIndex::salvage(&path, &salvaged).unwrap();
+    HashIndex::salvage(&path, &salvaged, IfExists::Fail).unwrap();
     for copy in [backup, salvaged] {
         assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
     }

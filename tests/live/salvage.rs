@@ -18,7 +18,7 @@ fn salvage(disk: &SimDisk) -> (Salvage, HashIndex, Contents) {
     disk.observe(|_, call, _| {
         assert!(!call.path.to_str().unwrap().starts_with(PATH), "salvage made {call:?}");
     });
-    let report = on(disk).salvage(PATH, COPY).unwrap();
+    let report = on(disk).salvage(PATH, COPY, IfExists::Fail).unwrap();
     disk.stop_observing();
     let copy = on(disk).open(COPY).unwrap();
     copy.verify().unwrap();
@@ -158,7 +158,7 @@ fn a_page_that_the_disk_cannot_read_counts_as_damage() {
     let original = closed_index(100);
     let (sound, traced) = (open_sound(&original), original.fork());
     traced.set_tracing(true);
-    on(&traced).salvage(PATH, COPY).unwrap();
+    on(&traced).salvage(PATH, COPY, IfExists::Fail).unwrap();
     let is_data = |offset: u64| {
         sound.inspect_page((offset / PAGE_BYTES as u64) as u32).unwrap().role == PageRole::Data
     };
@@ -244,13 +244,13 @@ fn a_power_cut_leaves_the_whole_salvaged_copy_or_none() {
             }
         }
     });
-    assert!(on(&disk).salvage(PATH, COPY).unwrap().is_complete());
+    assert!(on(&disk).salvage(PATH, COPY, IfExists::Fail).unwrap().is_complete());
 }
 
 #[test]
 fn salvage_refuses_a_live_index_a_taken_path_and_a_file_without_a_root() {
     let disk = closed_index(5);
-    let salvage_to = |path| on(&disk).salvage(PATH, path);
+    let salvage_to = |path| on(&disk).salvage(PATH, path, IfExists::Fail);
     let writer = on(&disk).open(PATH).unwrap();
     assert!(matches!(salvage_to(COPY), Err(Error::Locked { .. })));
     drop(writer);

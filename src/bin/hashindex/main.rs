@@ -4,15 +4,16 @@
 //! modules hold what the subcommands share. All of it uses the library's public interface alone.
 
 mod commands;
-mod draft;
 mod dump_format;
 mod escape;
 mod input;
+mod interrupt;
 mod keys;
 mod layout;
 mod notes;
 mod output;
 mod progress;
+mod replace;
 mod table;
 mod units;
 

@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result};
 use hashindex::kind::Map;
-use hashindex::{BulkOptions, Error, HashIndex, Table, Value};
+use hashindex::{BulkOptions, Draft, Error, HashIndex, Table, Value};
 
 use crate::layout::Layout;
 
@@ -58,12 +58,12 @@ impl Notes {
         }
     }
 
-    pub fn write(self, index: &HashIndex) -> Result<()> {
-        if !self.0.is_empty() {
-            let mut loader = BulkOptions::new().add_table::<Map>(index, TABLE)?;
-            self.0.into_iter().try_for_each(|(key, note)| loader.add(key, note))?;
-            loader.finish()?;
+    pub fn add_to(self, draft: Draft, options: &BulkOptions) -> Result<Draft> {
+        if self.0.is_empty() {
+            return Ok(draft);
         }
-        Ok(())
+        let mut loader = options.add_draft_table::<Map>(draft, TABLE)?;
+        self.0.into_iter().try_for_each(|(key, note)| loader.add(key, note))?;
+        Ok(loader.finish()?)
     }
 }

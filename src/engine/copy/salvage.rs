@@ -46,7 +46,12 @@ pub struct Salvage {
     pub host_position: Option<u64>,
 }
 
-pub(crate) fn salvage(config: &Config, damaged: &Path, new: &Path) -> Result<Salvage> {
+pub(crate) fn salvage(
+    config: &Config,
+    damaged: &Path,
+    new: &Path,
+    if_exists: IfExists,
+) -> Result<Salvage> {
     let home = config.home(damaged)?;
     let lock = home.lock_at(home.path(), OpenMode::Read)?;
     let (root, _) = Root::read(lock.file())?;
@@ -67,7 +72,7 @@ pub(crate) fn salvage(config: &Config, damaged: &Path, new: &Path) -> Result<Sal
     };
 
     let config = Config { sync_host_log: None, ..config.clone() };
-    let mut copy = version.begin_copy(&home, &config, new, IfExists::Fail)?;
+    let mut copy = version.begin_copy(&home, &config, new, if_exists)?;
     let mut losses = Losses::Listed(report.missing_keys);
     report.entries = version.copy_tables(Lsn::MAX, &mut copy, &mut losses)?;
     report.missing_keys = losses.into_list();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use hashindex::storage::sim::SimDisk;
-use hashindex::{Affected, Damage, Error, HashIndex, Place, Value};
+use hashindex::{Affected, Damage, Error, HashIndex, IfExists, Place, Value};
 
 use super::harm::{Harm, page_bytes};
 use super::specimen::Specimen;
@@ -68,7 +68,9 @@ impl<'a> Case<'a> {
         let image = self.image.fork();
         image.remove_file(COPY_PATH);
         let options = self.specimen.setup.options(&image);
-        let Some(report) = self.or_named(options.salvage(PATH, COPY_PATH))? else { return Ok(()) };
+        let Some(report) = self.or_named(options.salvage(PATH, COPY_PATH, IfExists::Fail))? else {
+            return Ok(());
+        };
         let copy = options.open_read_only(COPY_PATH)?;
         copy.verify()?;
         if report.is_complete() {

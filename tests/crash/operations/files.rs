@@ -12,11 +12,19 @@ use crate::verdict::{Verdict, ensure};
 impl Machine {
     pub(super) fn load_new_file(&mut self) -> Verdict {
         let is_first = !self.ledger.latest().exists();
-        let (name, kind) =
-            if self.rng.bool() { self.new_table() } else { (String::new(), TableKind::Map) };
-        let (options, pairs) = self.propose_load(State::empty_index(), &name, kind);
+        let (default, named) = ((String::new(), TableKind::Map), self.new_table());
+        let mut tables = [named, default];
+        self.rng.shuffle(&mut tables);
+        let mut state = State::empty_index();
+        let loads: Vec<_> = (tables[self.rng.usize(..2)..].iter())
+            .map(|(name, kind)| (name, *kind, self.add_any_pairs(&mut state, name, *kind)))
+            .collect();
+        let options = self.propose_loaded(state);
         let options = options.if_exists(if is_first { IfExists::Fail } else { IfExists::Replace });
-        self.index = Some(AnyTable::load_new_file(&options, PATH, (&name, kind), &pairs)?);
+        let draft = loads.iter().try_fold(options.draft(PATH)?, |draft, (name, kind, pairs)| {
+            AnyTable::load_draft_table(&options, draft, (name, *kind), pairs)
+        })?;
+        self.index = Some(draft.publish()?);
         Ok(())
     }
 
@@ -58,17 +66,32 @@ impl Machine {
         name: &str,
         kind: TableKind,
     ) -> (BulkOptions, Vec<(Bytes, Bytes)>) {
+        let pairs = self.add_any_pairs(&mut state, name, kind);
+        (self.propose_loaded(state), pairs)
+    }
+
+    fn add_any_pairs(
+        &mut self,
+        state: &mut State,
+        name: &str,
+        kind: TableKind,
+    ) -> Vec<(Bytes, Bytes)> {
         let table = state.tables.entry(name.into()).or_insert_with(|| TableState::new(kind));
         let pairs: Vec<_> =
             (0..self.rng.usize(..90)).map(|_| table.any_pair(&mut self.rng)).collect();
         pairs
             .iter()
             .for_each(|(key, value)| table.apply(&Change::Insert(key.clone(), value.clone())));
+        pairs
+    }
+
+    /// Returns the options of the loads that are to bring `state` about.
+    fn propose_loaded(&mut self, mut state: State) -> BulkOptions {
         let options =
             BulkOptions::new().index_options(self.options()).duplicates(Duplicates::KeepLast);
         let position = self.any_position(&mut state);
         self.ledger.propose(state);
-        (position.into_iter().fold(options, BulkOptions::host_position), pairs)
+        position.into_iter().fold(options, BulkOptions::host_position)
     }
 
     pub(super) fn back_up(&mut self) -> Verdict {
@@ -81,7 +104,7 @@ impl Machine {
         if !exists(&self.disk, PATH) {
             return Ok(());
         }
-        let report = self.options().salvage(PATH, COPY_PATH)?;
+        let report = self.options().salvage(PATH, COPY_PATH, IfExists::Fail)?;
         let missing = [report.missing_keys, report.missing_tables, report.missing_commits].concat();
         if missing.is_empty() { Ok(()) } else { Err(Error::Damaged(missing).into()) }
     }

@@ -16,7 +16,7 @@ use crate::verdict::{Verdict, ensure};
 pub enum Operation {
     /// Creates, opens or recovers the index.
     Open,
-    /// Builds a new file, in place of any that is there.
+    /// Builds a new file of one or two tables, in place of any that is there.
     LoadNewFile,
     /// Merges the log and shrinks the file, or keeps the log.
     Close,

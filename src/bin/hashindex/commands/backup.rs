@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hashindex::{HashIndex, IfExists};
+use hashindex::IfExists;
 
 use crate::Outcome;
-use crate::draft::{Draft, Replace, open_handle};
+use crate::interrupt::tidy_options;
 use crate::output::{file_size, say};
 use crate::progress::Progress;
+use crate::replace::{Replace, open_handle};
 
 pub const EXAMPLES: &str = "\
 The copy is one packed file, and appears whole or not at all.
@@ -21,25 +22,22 @@ pub struct Args {
     /// The index file
     pub(super) index: PathBuf,
     /// The file to make
-    copy: PathBuf,
+    pub(super) copy: PathBuf,
     /// Replace an index of that name
     #[arg(short, long)]
     force: bool,
 }
 
 impl Args {
-    pub(super) fn begin_copy(&self, progress: &Progress) -> Result<Draft> {
-        let replace = Replace::None.or_any_if(self.force);
-        Draft::begin(&self.copy, &open_handle(&self.index)?, replace, progress)
+    pub(super) fn check_copy(&self) -> Result<IfExists> {
+        Replace::None.or_any_if(self.force).check(&self.copy, &open_handle(&self.index)?)
     }
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let index = HashIndex::open_read_only(&args.index)?;
     let progress = Progress::endless("copying");
-    let draft = args.begin_copy(&progress)?;
-    index.backup(draft.path(), IfExists::Fail)?;
-    draft.publish()?;
+    let index = tidy_options(&progress)?.open_read_only(&args.index)?;
+    index.backup(&args.copy, args.check_copy()?)?;
     progress.clear();
     let size = file_size(&args.copy)?;
     say(format_args!("Copied {} to {}, {size}", args.index.display(), args.copy.display()));

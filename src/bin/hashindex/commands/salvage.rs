@@ -4,6 +4,7 @@ use anyhow::Result;
 use hashindex::HashIndex;
 
 pub use super::backup::Args;
+use crate::interrupt::tidy_options;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::{Outcome, notes};
@@ -16,10 +17,9 @@ Example:
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
     let progress = Progress::endless("salvaging");
-    let draft = args.begin_copy(&progress)?;
-    let mut report = HashIndex::salvage(&args.index, draft.path())?;
-    report.entries -= notes::count(&HashIndex::open_read_only(draft.path())?)?;
-    draft.publish()?;
+    let mut report =
+        tidy_options(&progress)?.salvage(&args.index, &args.copy, args.check_copy()?)?;
+    report.entries -= notes::count(&HashIndex::open_read_only(&args.copy)?)?;
     progress.clear();
     out.losses(report.to_string().lines());
     Ok(if report.is_complete() { Outcome::Done } else { Outcome::Wanting })

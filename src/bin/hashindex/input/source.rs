@@ -47,9 +47,10 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Lets a stream be read again, by copying it to an unnamed file in `folder`.
-    pub fn keep_copy(&mut self, folder: &Path) -> Result<()> {
+    /// Lets a stream be read again, by copying it to an unnamed file beside `index`.
+    pub fn keep_copy(&mut self, index: &Path) -> Result<()> {
         if self.size_bytes.is_none() {
+            let folder = index.parent().unwrap_or(index);
             self.copy =
                 Some(tempfile::tempfile_in(folder).context("cannot create a scratch file")?);
         }

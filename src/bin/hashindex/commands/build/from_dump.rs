@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hashindex::kind::{Fingerprints, Kind, Map, Multi, Ordered};
-use hashindex::{HashIndex, TableKind};
+use hashindex::{Draft, TableKind};
 
 use super::{Args, Built, Job};
 use crate::dump_format::{FIRST_LINE, Heading, LAST_LINE, is_entry};
@@ -15,11 +15,9 @@ struct Restore<'a> {
     job: &'a Job<'a>,
     /// Between tables, at the line that follows the last entry.
     lines: Lines<'a>,
-    index: Option<HashIndex>,
-    entry_count: u64,
 }
 
-pub(super) fn load<'a>(job: &'a Job<'a>, mut lines: Lines<'a>) -> Result<Built> {
+pub(super) fn load<'a>(job: &'a Job<'a>, mut draft: Draft, mut lines: Lines<'a>) -> Result<Built> {
     let Args { key, value, offsets, key_type, multi, table, .. } = job.args;
     ensure!(
         key.is_empty()
@@ -34,21 +32,21 @@ pub(super) fn load<'a>(job: &'a Job<'a>, mut lines: Lines<'a>) -> Result<Built> 
     let is_dump = lines.advance()? && lines.text() == FIRST_LINE.as_bytes();
     ensure!(is_dump, "line 1 is not \"{FIRST_LINE}\", so this is no dump that can be read");
 
-    let mut restore = Restore { job, lines, index: None, entry_count: 0 };
+    let mut restore = Restore { job, lines };
     let (mut notes, mut table_count) = (Notes::default(), 0);
     restore.advance()?;
     while restore.lines.text() != LAST_LINE.as_bytes() {
         let heading = Heading::parse(restore.lines.text()).with_context(|| restore.place())?;
-        restore.load_table(&heading).with_context(|| title(&heading.name))?;
+        draft = restore.load_table(draft, &heading).with_context(|| title(&heading.name))?;
         notes.add(&heading.name, &heading.layout, heading.is_main);
         table_count += 1;
     }
     while restore.lines.advance()? {
         ensure!(restore.lines.text().is_empty(), "{} follows {LAST_LINE}", restore.place());
     }
-    let index = restore.index.context("the dump has no table")?;
+    ensure!(table_count > 0, "the dump has no table");
     let origin = format!("a dump of {}", counted(table_count, "table", "tables"));
-    Ok(Built { index, notes, entry_count: restore.entry_count, origin })
+    Ok(Built { draft, notes, origin })
 }
 
 impl Restore<'_> {
@@ -66,25 +64,22 @@ impl Restore<'_> {
         bail!("the dump is cut short: it stops at {} without {LAST_LINE}", self.place())
     }
 
-    fn load_table(&mut self, heading: &Heading) -> Result<()> {
+    fn load_table(&mut self, draft: Draft, heading: &Heading) -> Result<Draft> {
         match heading.kind {
-            TableKind::Map => self.fill::<Map>(heading),
-            TableKind::Multi => self.fill::<Multi>(heading),
-            TableKind::Fingerprints => self.fill::<Fingerprints>(heading),
-            TableKind::Ordered => self.fill::<Ordered>(heading),
+            TableKind::Map => self.fill::<Map>(draft, heading),
+            TableKind::Multi => self.fill::<Multi>(draft, heading),
+            TableKind::Fingerprints => self.fill::<Fingerprints>(draft, heading),
+            TableKind::Ordered => self.fill::<Ordered>(draft, heading),
             kind => bail!("this command cannot build a {kind} table"),
         }
     }
 
-    fn fill<K: Kind>(&mut self, heading: &Heading) -> Result<()> {
+    fn fill<K: Kind>(&mut self, draft: Draft, heading: &Heading) -> Result<Draft> {
         let mut options = self.job.options.clone();
         if let Some(secret) = heading.fingerprint_secret {
             options = options.fingerprints_under(secret);
         }
-        let loader = match &self.index {
-            None => options.create_with_table::<K>(&self.job.path, &heading.name),
-            Some(index) => options.add_table::<K>(index, &heading.name),
-        };
+        let loader = options.add_draft_table::<K>(draft, &heading.name);
         let mut loader = loader.with_context(|| self.place())?;
         let layout = heading.layout.as_stored_in(heading.kind);
         self.advance()?;
@@ -94,9 +89,6 @@ impl Restore<'_> {
             added.with_context(|| self.place())?;
             self.advance()?;
         }
-        let table = loader.finish()?;
-        self.entry_count += table.len()?;
-        self.index = Some(table.index());
-        Ok(())
+        Ok(loader.finish()?)
     }
 }

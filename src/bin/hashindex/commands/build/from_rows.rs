@@ -1,6 +1,7 @@
 //! Building one table from the rows of a file.
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use hashindex::Draft;
 use hashindex::kind::{Kind, Map, Multi};
 
 use super::{Args, Built, Job};
@@ -19,14 +20,19 @@ struct Recipe<'a> {
     layout: Layout,
 }
 
-pub(super) fn load(job: &Job<'_>, source: &Source<'_>, lines: Lines<'_>) -> Result<Built> {
+pub(super) fn load(
+    job: &Job<'_>,
+    draft: Draft,
+    source: &Source<'_>,
+    lines: Lines<'_>,
+) -> Result<Built> {
     let recipe = Recipe::new(job.args)?;
     let name = job.args.table.as_deref();
     ensure!(name != Some(notes::TABLE), "the table name {} is reserved", notes::TABLE);
     let built = if job.args.multi {
-        fill::<Multi>(job, &recipe, name.unwrap_or(MULTI_TABLE), lines)
+        fill::<Multi>(job, draft, &recipe, name.unwrap_or(MULTI_TABLE), lines)
     } else {
-        fill::<Map>(job, &recipe, name.unwrap_or_default(), lines)
+        fill::<Map>(job, draft, &recipe, name.unwrap_or_default(), lines)
     };
     built.map_err(|error| match error.downcast_ref() {
         Some(hashindex::Error::DuplicateKey { key }) => {
@@ -36,22 +42,28 @@ pub(super) fn load(job: &Job<'_>, source: &Source<'_>, lines: Lines<'_>) -> Resu
     })
 }
 
-fn fill<K: Kind>(job: &Job<'_>, recipe: &Recipe, name: &str, lines: Lines<'_>) -> Result<Built> {
+fn fill<K: Kind>(
+    job: &Job<'_>,
+    draft: Draft,
+    recipe: &Recipe,
+    name: &str,
+    lines: Lines<'_>,
+) -> Result<Built> {
     let options = job.options.clone().on_progress(job.progress.on_load());
-    let mut loader = options.create_with_table::<K>(&job.path, name)?;
+    let mut loader = options.add_draft_table::<K>(draft, name)?;
     let mut row_count = 0;
     let header_line = recipe.for_each_entry(lines, |_, key, value| {
         row_count += 1;
         Ok(loader.add(key, value)?)
     })?;
     job.progress.start_writing(row_count);
-    let table = loader.finish()?;
+    let draft = loader.finish()?;
 
     let mut notes = Notes::default();
     notes.add(name, &recipe.layout, true);
     let header = header_line.map(|line| format!(" below the header on line {line}"));
     let origin = counted(row_count, "row", "rows") + &header.unwrap_or_default();
-    Ok(Built { index: table.index(), notes, entry_count: table.len()?, origin })
+    Ok(Built { draft, notes, origin })
 }
 
 impl<'a> Recipe<'a> {

@@ -6,17 +6,19 @@ mod from_rows;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use hashindex::limits::MIN_MEMORY_BYTES;
-use hashindex::{BulkOptions, Duplicates, HashIndex, ReadMode};
+use hashindex::{BulkOptions, Draft, Duplicates, Error, HashIndex, IfExists, Options, ReadMode};
 
-use crate::draft::{Draft, Replace};
 use crate::input::{Format, InputArgs, Source};
+use crate::interrupt::tidy_options;
 use crate::layout::FieldType;
 use crate::notes::Notes;
 use crate::output::{file_size, say};
 use crate::progress::Progress;
+use crate::replace::{Replace, resolve};
+use crate::table::{self, OpenTable, with_table};
 use crate::units::{counted, parse_size};
 use crate::{Outcome, dump_format};
 
@@ -82,16 +84,14 @@ enum OnDuplicate {
 /// What both kinds of build work with.
 struct Job<'a> {
     args: &'a Args,
-    path: PathBuf,
     options: BulkOptions,
     progress: &'a Progress,
 }
 
 /// An index that lacks only its notes and its name.
 struct Built {
-    index: HashIndex,
+    draft: Draft,
     notes: Notes,
-    entry_count: u64,
     /// What the summary says of the input.
     origin: String,
 }
@@ -99,27 +99,30 @@ struct Built {
 pub fn run(args: &Args) -> Result<Outcome> {
     let started = Instant::now();
     let progress = Progress::new(args.quiet);
-    let options = args.bulk_options()?;
+    let options = args.bulk_options(tidy_options(&progress)?)?;
     let mut source = Source::open(&args.input, args.offsets)?;
-    let replace = Replace::SingleTable.or_any_if(args.force);
-    let draft = Draft::begin(&args.index, &source.handle, replace, &progress)?;
+    let if_exists =
+        Replace::SingleTable.or_any_if(args.force).check(&args.index, &source.handle)?;
+    let draft = match options.clone().if_exists(if_exists).draft(&args.index) {
+        Err(Error::Locked { .. }) => bail!("{} is being built already", args.index.display()),
+        draft => draft?,
+    };
     let has_rows = !args.key.is_empty() || args.input.suggests_lines();
     if has_rows && args.on_duplicate == OnDuplicate::Error && !args.multi {
-        source.keep_copy(draft.folder())?;
+        source.keep_copy(&resolve(&args.index)?)?;
     }
 
-    let job = Job { args, path: draft.path(), options, progress: &progress };
-    let built = job.load(&source);
+    let job = Job { args, options, progress: &progress };
+    let built = job.load(draft, &source);
     progress.clear();
-    let Built { index, notes, entry_count, origin } = built.with_context(|| args.input.name())?;
-    notes.write(&index)?;
+    let Built { draft, notes, origin } = built.with_context(|| args.input.name())?;
+    let index = notes.add_to(draft, &job.options)?.publish()?;
+    let entry_count = count_entries(&index)?;
     index.close()?;
-    let verb = if draft.replaces_an_index() { "Rebuilt" } else { "Built" };
-    let size = file_size(&draft.path())?;
-    draft.inherit_permissions()?;
-    draft.publish()?;
 
     if !args.quiet {
+        let verb = if if_exists == IfExists::Replace { "Rebuilt" } else { "Built" };
+        let size = file_size(&args.index)?;
         let (name, seconds) = (args.index.display(), started.elapsed().as_secs_f64());
         let entries = counted(entry_count, "entry", "entries");
         say(format_args!("{verb} {name}: {entries} from {origin}, {size}, in {seconds:.2} s"));
@@ -127,17 +130,28 @@ pub fn run(args: &Args) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
+fn count_entries(index: &HashIndex) -> Result<u64> {
+    let count = |name: &String| {
+        Ok(with_table!(OpenTable::open(index, name)?.handle, table => table.len())?)
+    };
+    table::names(index).iter().map(count).sum()
+}
+
 impl Job<'_> {
-    fn load(&self, source: &Source<'_>) -> Result<Built> {
+    fn load(&self, draft: Draft, source: &Source<'_>) -> Result<Built> {
         let mut lines = source.lines(self.progress);
         let is_dump = self.args.input.format() == Some(Format::Dump)
             || lines.peek()?.starts_with(dump_format::FIRST_LINE.as_bytes());
-        if is_dump { from_dump::load(self, lines) } else { from_rows::load(self, source, lines) }
+        if is_dump {
+            from_dump::load(self, draft, lines)
+        } else {
+            from_rows::load(self, draft, source, lines)
+        }
     }
 }
 
 impl Args {
-    fn bulk_options(&self) -> Result<BulkOptions> {
+    fn bulk_options(&self, index: Options) -> Result<BulkOptions> {
         ensure!(self.memory >= MIN_MEMORY_BYTES, "--memory must be at least 4MiB");
         let duplicates = match self.on_duplicate {
             OnDuplicate::Error => Duplicates::Fail,
@@ -146,8 +160,7 @@ impl Args {
         };
         let load_bytes = self.memory.saturating_sub(OWN_BYTES).max(MIN_MEMORY_BYTES);
         // Pages that the load reads back through a map would count as the process's memory.
-        let index =
-            HashIndex::options().read_mode(ReadMode::Positioned).memory_bytes(MIN_MEMORY_BYTES);
+        let index = index.read_mode(ReadMode::Positioned).memory_bytes(MIN_MEMORY_BYTES);
         Ok(BulkOptions::new().index_options(index).memory_bytes(load_bytes).duplicates(duplicates))
     }
 }
