@@ -12,18 +12,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 use data::Shape;
-use measure::{Case, Limits};
+use measure::{Case, Limits, Reader, Schedule};
 use stores::StoreId;
-use targets::{Row, Target};
+use targets::{Reference, Row, Target};
 
 /// Compares hashindex with other embedded stores.
 ///
 /// Figures go to standard error as they come, and Markdown tables to standard output at the end.
 #[derive(Parser)]
+#[command(disable_help_subcommand = true)]
 struct Arguments {
+    #[command(subcommand)]
+    role: Option<Role>,
     /// The rows to measure
     #[arg(long, value_delimiter = ',', default_value = Row::MAIN)]
     rows: Vec<Row>,
@@ -39,6 +42,15 @@ struct Arguments {
     /// Replace each row's number of entries, as in 5000, 30k or 2m
     #[arg(long, value_parser = count)]
     entries: Option<usize>,
+    /// Divide each row's number of entries by this
+    #[arg(long, conflicts_with = "entries", default_value = "1")]
+    shrink: NonZeroUsize,
+    /// Also measure latency, heap, bytes written and file size, in one more turn
+    #[arg(long)]
+    costs: bool,
+    /// Write the plots of the ingest row into this folder
+    #[arg(long, value_name = "FOLDER")]
+    plots: Option<PathBuf>,
     /// Measured rounds, after the warm-up
     #[arg(long, default_value = "3")]
     rounds: NonZeroU64,
@@ -51,9 +63,22 @@ struct Arguments {
     /// The longest turn of writes, before draining
     #[arg(long, value_parser = seconds, default_value = "2")]
     write_seconds: Duration,
+    /// Our longest turn in the rows ingest and huge-commits, before draining
+    #[arg(long, value_parser = seconds, default_value = "90")]
+    ingest_seconds: Duration,
+    /// The same for peers, which a short turn favours
+    #[arg(long, value_parser = seconds, default_value = "15")]
+    peer_ingest_seconds: Duration,
     /// Where the stores keep their files; it must be on a real disk
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target"))]
     folder: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Role {
+    /// Be the second process of the interfaces row
+    #[command(hide = true)]
+    Reader(Reader),
 }
 
 fn count(text: &str) -> Result<usize> {
@@ -68,12 +93,14 @@ fn seconds(text: &str) -> Result<Duration> {
 impl Arguments {
     fn targets(&self) -> Vec<Target> {
         let rows = if self.all { Row::value_variants() } else { &self.rows };
-        let mut targets = Vec::new();
+        let (mut targets, mut seen) = (Vec::new(), BTreeSet::new());
         for &row in rows {
-            let mut seen = BTreeSet::new();
             for mut target in self.reshape(row.targets()) {
                 let entries = &mut target.case.workload.entries;
-                *entries = self.entries.unwrap_or(*entries);
+                *entries = self.entries.unwrap_or(entries.div_ceil(self.shrink.get()));
+                if let Reference::Smaller(entries) = &mut target.reference {
+                    *entries = entries.div_ceil(self.shrink.get());
+                }
                 if seen.insert((target.case, target.store, target.reference_case())) {
                     targets.push(target);
                 }
@@ -90,7 +117,7 @@ impl Arguments {
             let native = targets.iter().any(|target| shape_of(target) == shape);
             let model = if native { shape } else { first };
             let models = targets.iter().filter(move |target| {
-                shape_of(target) == model && model.is_multimap() == shape.is_multimap()
+                shape_of(target) == model && model.family() == shape.family()
             });
             models.copied().map(move |mut target| {
                 target.case.workload.shape = shape;
@@ -125,6 +152,9 @@ impl Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if let Some(Role::Reader(reader)) = &arguments.role {
+        return reader.run();
+    }
     let targets = arguments.targets();
     let plan = arguments.plan(&targets);
     ensure!(!plan.is_empty(), "the chosen rows, stores and shapes leave nothing to measure");
@@ -132,13 +162,21 @@ fn main() -> Result<()> {
         probes: arguments.probes,
         read_time: arguments.read_seconds,
         write_time: arguments.write_seconds,
+        ingest_time: arguments.ingest_seconds,
+    };
+    let schedule = Schedule {
+        rounds: arguments.rounds.get(),
+        limits,
+        peer_ingest_time: arguments.peer_ingest_seconds,
+        costs: arguments.costs,
     };
     let folder = &arguments.folder;
     let scratch = std::fs::create_dir_all(folder)
         .and_then(|()| tempfile::TempDir::with_prefix_in("stores-", folder))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
-    let results = measure::run(&plan, arguments.rounds.get(), limits, scratch.path())?;
+    let results = measure::run(&plan, schedule, scratch.path())?;
     results.print_ratios(&targets);
+    results.print_costs(&targets);
     results.print_details();
-    Ok(())
+    arguments.plots.map_or(Ok(()), |folder| results.plot_ingest(&folder))
 }

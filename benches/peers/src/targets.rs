@@ -3,14 +3,17 @@
 use clap::ValueEnum;
 
 use crate::data::Shape;
-use crate::measure::{Case, Change, Cold, Measure, Workload};
+use crate::measure::{Case, Change, Cold, Measure, Mix, Workload};
 use crate::stores::{Durability, StoreId};
 
 const SMALL: Workload = Workload { shape: Shape::Small, entries: 10_000_000 };
 const LARGE: Workload = Workload { shape: Shape::Large, entries: 3_000_000 };
-/// The size of the index that "flat" is judged against.
-const TINY_ENTRIES: usize = 10_000;
-/// A time counts as flat if it is at most twice that of the tiny index.
+const MILLION: Workload = Workload { shape: Shape::Small, entries: 1_000_000 };
+/// What every row aims at that has no target of its own.
+const TWICE: f64 = 2.0;
+/// The index that "flat" is judged against.
+const TINY: Reference = Reference::Smaller(10_000);
+/// A time counts as flat if it is at most twice that of the smaller index.
 const FLAT: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -43,6 +46,16 @@ pub enum Row {
     MultimapHit,
     BtreeBuild,
     BtreeHit,
+    Ycsb,
+    Zipf,
+    DuringIngest,
+    AfterChurn,
+    ColdReopen,
+    Cycles,
+    Copy,
+    ValueSizes,
+    Interfaces,
+    Ingest,
 }
 
 /// What a figure of ours is set against.
@@ -50,8 +63,8 @@ pub enum Row {
 pub enum Reference {
     BestPeer(Measure),
     Store(StoreId, Measure),
-    /// Our own figure on a tiny index.
-    Tiny,
+    /// Our own figure on an index of fewer entries.
+    Smaller(usize),
     Fixed(f64),
 }
 
@@ -82,8 +95,8 @@ impl Target {
         match self.reference {
             Reference::BestPeer(measure) => Some((Case { measure, ..self.case }, None)),
             Reference::Store(store, measure) => Some((Case { measure, ..self.case }, Some(store))),
-            Reference::Tiny => {
-                let workload = Workload { entries: TINY_ENTRIES, ..self.case.workload };
+            Reference::Smaller(entries) => {
+                let workload = Workload { entries, ..self.case.workload };
                 Some((Case { workload, ..self.case }, Some(self.store)))
             }
             Reference::Fixed(_) => None,
@@ -126,31 +139,97 @@ impl Row {
             Self::TwoThreads => each(both(Measure::HitOnTwoThreads, 1.9, 1.9), own(Measure::Hit)),
             Self::SizesHit => sizes(Measure::Hit),
             Self::SizesBuild => sizes(Measure::Build),
-            Self::HugeCommits => vec![
-                Target::new(Workload { entries: 100_000_000, ..SMALL }, Measure::LongCommits, 3.0),
-                Target::new(Workload { entries: 25_000_000, ..LARGE }, Measure::LongCommits, 2.0),
-            ],
+            Self::HugeCommits => {
+                vec![ingest(Shape::SmallStreamed, 100), ingest(Shape::LargeStreamed, 25)]
+            }
             Self::BeyondMemory => beyond_memory(),
             Self::Churn => [SMALL, LARGE]
                 .map(|workload| Workload { entries: 200_000, ..workload })
                 .map(|workload| Target::new(workload, Measure::SizeAfterChurn, 1.0))
                 .map(|target| target.against(Reference::Fixed(1.5)))
                 .into(),
-            Self::Open => vec![Target::new(SMALL, Measure::Open, FLAT).against(Reference::Tiny)],
+            Self::Open => vec![Target::new(SMALL, Measure::Open, FLAT).against(TINY)],
             Self::Recovery => vec![
                 Target::new(SMALL, Measure::Recovery, 1.0).against(Reference::Fixed(5e6)),
-                Target::new(SMALL, Measure::Recovery, FLAT).against(Reference::Tiny),
+                Target::new(SMALL, Measure::Recovery, FLAT).against(TINY),
             ],
             Self::MultimapBuild => multimaps(Measure::Build),
             Self::MultimapHit => multimaps(Measure::Hit),
             Self::BtreeBuild => btree(Measure::Build, 1.0),
             Self::BtreeHit => btree(Measure::Hit, 2.0),
+            Self::Ycsb => twice(
+                Workload { shape: Shape::Large, ..MILLION },
+                &[Mix::A, Mix::B, Mix::C, Mix::D, Mix::F].map(Measure::Ycsb),
+            ),
+            Self::Zipf => twice(MILLION, &[Measure::Hit, Measure::ZipfHit]),
+            Self::DuringIngest => twice(MILLION, &[Measure::HitDuringIngest]),
+            Self::AfterChurn => {
+                twice(Workload { entries: 200_000, ..SMALL }, &[Measure::HitAfterChurn])
+            }
+            Self::ColdReopen => twice(MILLION, &[Measure::HitAfterReopen]),
+            Self::Cycles => twice(MILLION, &[Measure::Cycles]),
+            Self::Copy => twice(MILLION, &[Measure::Copy]),
+            Self::ValueSizes => value_sizes(),
+            Self::Interfaces => interfaces(),
+            Self::Ingest => ingest_curves(),
         }
     }
 }
 
 fn both(measure: Measure, small_ratio: f64, large_ratio: f64) -> Vec<Target> {
     vec![Target::new(SMALL, measure, small_ratio), Target::new(LARGE, measure, large_ratio)]
+}
+
+fn twice(workload: Workload, measures: &[Measure]) -> Vec<Target> {
+    measures.iter().map(|&measure| Target::new(workload, measure, TWICE)).collect()
+}
+
+fn value_sizes() -> Vec<Target> {
+    let sizes = [
+        (Shape::KeysOnly, 1_000_000),
+        (Shape::HalfPage, 100_000),
+        (Shape::Kib64, 3000),
+        (Shape::Mib1, 200),
+        (Shape::Mixed, 500_000),
+    ];
+    let targets = |(shape, entries)| {
+        let workload = Workload { shape, entries };
+        let rates = twice(workload, &[Measure::Build, Measure::Hit, Measure::Commits]);
+        rates.into_iter().chain([Target::new(workload, Measure::Size, 1.0)])
+    };
+    sizes.into_iter().flat_map(targets).collect()
+}
+
+fn interfaces() -> Vec<Target> {
+    use StoreId::{Hashindex, Multimap, NamedTable, Positioned, Transaction};
+    let insert = Measure::Unsynced(Durability::Flushed, Change::Insert);
+    let plain =
+        twice(MILLION, &[Measure::Hit, Measure::HitThroughHandle, Measure::Commits, insert]);
+    let through = |target| {
+        [Hashindex, Transaction, NamedTable, Multimap, Positioned]
+            .map(|store| Target { store, ..target })
+    };
+    let reader = Target::new(MILLION, Measure::HitFromAnotherProcess, TWICE)
+        .against(Reference::BestPeer(Measure::HitThroughHandle));
+    plain.into_iter().flat_map(through).chain([reader]).collect()
+}
+
+fn ingest(shape: Shape, millions: usize) -> Target {
+    let ratio = if shape == Shape::SmallStreamed { 3.0 } else { 2.0 };
+    Target::new(Workload { shape, entries: millions * 1_000_000 }, Measure::Ingest, ratio)
+}
+
+/// Ingest at each size, and our builds and lookups against those at about a tenth of the size.
+fn ingest_curves() -> Vec<Target> {
+    let small = [10, 30, 100, 300].map(|millions| ingest(Shape::SmallStreamed, millions));
+    let large = [3, 10, 25].map(|millions| ingest(Shape::LargeStreamed, millions));
+    let flat = |(smaller, larger): (Target, Target)| {
+        let reference = Reference::Smaller(smaller.case.workload.entries);
+        [Measure::Build, Measure::Hit, Measure::Miss]
+            .map(|measure| Target::new(larger.case.workload, measure, FLAT).against(reference))
+    };
+    let tenfold = [(small[0], small[2]), (small[1], small[3]), (large[0], large[2])];
+    small.into_iter().chain(large).chain(tenfold.into_iter().flat_map(flat)).collect()
 }
 
 fn unsynced(durability: Durability) -> Vec<Target> {

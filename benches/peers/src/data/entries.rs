@@ -4,18 +4,22 @@ use std::ops::Range;
 
 pub type Entry<'a> = (&'a [u8], &'a [u8]);
 
-/// Where an entry lies: 40 bits of offset, then 12 bits each of key and value length.
+/// Where an entry lies: 33 bits of offset, 10 of key length and 21 of value length.
 #[derive(Clone, Copy)]
 pub struct Span(u64);
 
 impl Span {
-    const MAX_LEN: usize = 0xfff;
+    fn new(offset: usize, (key, value): Entry) -> Self {
+        let fits = offset < 1 << 33 && key.len() < 1 << 10 && value.len() < 1 << 21;
+        assert!(fits, "the entries are too long to lay out");
+        Self((offset << 31 | key.len() << 21 | value.len()) as u64)
+    }
 
     #[inline]
     pub fn of(self, bytes: &[u8]) -> Entry<'_> {
         let packed = self.0 as usize;
-        let (key_len, value_len) = (packed >> 12 & Self::MAX_LEN, packed & Self::MAX_LEN);
-        bytes[packed >> 24..][..key_len + value_len].split_at(key_len)
+        let (key_len, value_len) = (packed >> 21 & 0x3ff, packed & 0x1f_ffff);
+        bytes[packed >> 31..][..key_len + value_len].split_at(key_len)
     }
 }
 
@@ -27,10 +31,14 @@ pub struct Entries {
 
 impl Entries {
     pub fn push(&mut self, (key, value): Entry) {
-        assert!(key.len().max(value.len()) <= Span::MAX_LEN, "an entry is too long to lay out");
-        self.spans.push(Span((self.bytes.len() << 24 | key.len() << 12 | value.len()) as u64));
+        self.spans.push(Span::new(self.bytes.len(), (key, value)));
         self.bytes.extend_from_slice(key);
         self.bytes.extend_from_slice(value);
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
     }
 
     pub fn all(&self) -> Slice<'_> {

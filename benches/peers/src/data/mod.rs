@@ -2,44 +2,32 @@
 
 mod debian;
 mod entries;
+mod shape;
 mod sort;
 
+use std::ops::Range;
+
 use anyhow::Result;
-use clap::ValueEnum;
 use fastrand::Rng;
+use rand::{SeedableRng, rngs::SmallRng};
+use rand_distr::{Distribution, Zipf};
 
 pub use entries::{Entries, Entry, Slice};
+pub use shape::{Family, Shape};
 pub use sort::Sorted;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Shape {
-    /// Random 8-byte keys, 8-byte values
-    Small,
-    /// Random 24-byte keys, 150-byte values
-    Large,
-    /// Big-endian integers that arrive in order, 8-byte values
-    Sequential,
-    /// English words, 8-byte values
-    Words,
-    /// Paths from Debian's Contents index, 8-byte values
-    Paths,
-    /// A multimap from each path to its packages
-    PathToPackages,
-    /// A multimap from each package to its paths
-    PackageToPaths,
-}
-
-impl Shape {
-    pub fn is_multimap(self) -> bool {
-        matches!(self, Self::PathToPackages | Self::PackageToPaths)
-    }
-}
+/// The entries generated at a time where they are not all laid out.
+const PART_LEN: usize = 4096;
 
 /// An endless numbered sequence of entries with distinct keys. Builds load the first `len`.
 pub struct Dataset {
-    shape: Shape,
+    pub shape: Shape,
+    len: usize,
+    /// The mean length of a key and its value.
+    entry_bytes: usize,
     /// The real keys, shuffled; empty for a generated shape.
     text: Entries,
+    /// Empty for a streamed shape.
     pub loaded: Entries,
 }
 
@@ -50,51 +38,110 @@ impl Dataset {
     /// A real source may hold fewer than `len` entries.
     pub fn new(shape: Shape, len: usize) -> Result<Self> {
         let (text, len) = match shape {
-            Shape::Small | Shape::Large | Shape::Sequential => (Entries::default(), len),
-            _ => {
+            Shape::Words | Shape::Paths => {
                 let source = if shape == Shape::Words { debian::words } else { debian::contents };
                 let source = source(len)?;
                 let mut keys: Vec<_> = source.all().iter().collect();
                 keys.dedup_by_key(|entry| entry.0);
                 (shuffled(&mut keys), keys.len())
             }
+            _ => (Entries::default(), len),
         };
-        let mut dataset = Self { shape, text, loaded: Entries::default() };
-        dataset.loaded = dataset.entries(0..len, 0);
+        let mut dataset = Self { shape, len, entry_bytes: 0, text, loaded: Entries::default() };
+        let sample = dataset.entries(0..len.min(100), 0);
+        dataset.entry_bytes = sample.all().payload_bytes() / sample.all().len();
+        if shape.family() != Family::Streamed {
+            dataset.loaded = dataset.entries(0..len, 0);
+        }
         Ok(dataset)
     }
 
     pub fn len(&self) -> usize {
-        self.loaded.all().len()
+        self.len
+    }
+
+    /// About how many entries make up `bytes`, and at least one.
+    pub fn count_in(&self, bytes: usize) -> usize {
+        (bytes / self.entry_bytes).max(1)
     }
 
     /// The numbered entries. Each `version` gives a key another value; builds load version 0.
     pub fn entries(&self, numbers: impl Iterator<Item = usize>, version: u64) -> Entries {
-        let mut entries = Entries::default();
-        let mut key = Vec::new();
-        let mut value = vec![0; if self.shape == Shape::Large { 150 } else { 8 }];
-        for number in numbers {
+        self.versions(numbers.map(|number| (number, version)))
+    }
+
+    /// Entries by number and version.
+    pub fn versions(&self, wanted: impl Iterator<Item = (usize, u64)>) -> Entries {
+        let (mut entries, mut key, mut value) = (Entries::default(), Vec::new(), Vec::new());
+        for (number, version) in wanted {
             key.clear();
             self.write_key(number, &mut key);
-            Rng::with_seed(scramble(number as u64 ^ version << 48)).fill(&mut value);
+            let seed = scramble(number as u64 ^ version << 48);
+            value.resize(self.shape.value_len(seed), 0);
+            Rng::with_seed(seed).fill(&mut value);
             entries.push((&key, &value));
         }
         entries
     }
 
-    fn write_key(&self, number: usize, key: &mut Vec<u8>) {
-        let random = std::iter::successors(Some(scramble(number as u64)), |&n| Some(scramble(n)));
-        match self.shape {
-            Shape::Small => key.extend(random.take(1).flat_map(u64::to_be_bytes)),
-            Shape::Large => key.extend(random.take(3).flat_map(u64::to_be_bytes)),
-            Shape::Sequential => key.extend((number as u64).to_be_bytes()),
-            _ => {
-                let text = self.text.all();
-                key.extend(text.get(number % text.len()).0);
-                if number >= text.len() {
-                    key.extend(format!("\t{number}").bytes());
-                }
+    /// Visits entries as a build loads them, holding few at a time.
+    pub fn stream(
+        &self,
+        mut numbers: impl Iterator<Item = usize>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let part = self.entries(numbers.by_ref().take(PART_LEN), 0);
+            part.all().iter().try_for_each(|(key, value)| visit(key, value))?;
+            if part.all().len() < PART_LEN {
+                return Ok(());
             }
+        }
+    }
+
+    /// The numbers of the loaded entries, in runs of about `bytes`.
+    pub fn runs(&self, bytes: usize) -> Vec<Range<usize>> {
+        let step = self.count_in(bytes);
+        (0..self.len).step_by(step).map(|first| first..self.len.min(first + step)).collect()
+    }
+
+    /// Ranks from 0 to under `len`, by Zipf's law with YCSB's exponent.
+    pub fn zipf_ranks(&self, seed: u64) -> impl Iterator<Item = usize> + use<> {
+        let zipf = Zipf::new(self.len as f64, 0.99).expect("a data set has entries");
+        zipf.sample_iter(SmallRng::seed_from_u64(seed)).map(|rank| rank as usize - 1)
+    }
+
+    /// The loaded entry with a rank in popularity. Popular ones were not loaded together.
+    pub fn ranked(&self, rank: usize) -> usize {
+        scramble(rank as u64) as usize % self.len
+    }
+
+    fn write_key(&self, number: usize, key: &mut Vec<u8>) {
+        let random = scramble(number as u64);
+        let mut word = match self.shape {
+            Shape::Words | Shape::Paths => return self.write_text_key(number, key),
+            Shape::Sequential => number as u64,
+            // One random key from each of `len` equal ranges. Later keys fall anywhere, and one
+            // in 2^64 / `len` of them on a loaded key.
+            Shape::SmallStreamed | Shape::LargeStreamed if number < self.len => {
+                let width = u64::MAX / self.len as u64;
+                number as u64 * width + random % width
+            }
+            _ => random,
+        };
+        let len = self.shape.key_len(random);
+        while key.len() < len {
+            key.extend(word.to_be_bytes());
+            word = scramble(word);
+        }
+        key.truncate(len);
+    }
+
+    fn write_text_key(&self, number: usize, key: &mut Vec<u8>) {
+        let text = self.text.all();
+        key.extend(text.get(number % text.len()).0);
+        if number >= text.len() {
+            key.extend(format!("\t{number}").bytes());
         }
     }
 }

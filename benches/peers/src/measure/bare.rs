@@ -2,12 +2,10 @@
 
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::Result;
 
-use super::reads::for_a_while;
-use super::{Contender, Turn, rate};
+use super::{Contender, Turn};
 use crate::data::Dataset;
 
 const PAGE_BYTES: usize = 4096;
@@ -26,14 +24,14 @@ impl Contender for Bare<'_> {
             file.write_all_at(&[0; PAGE_BYTES], offset as u64)?;
         }
         file.sync_all()?;
-        let (start, mut offset) = (Instant::now(), 0);
-        let done = for_a_while(self.data.loaded.all(), 1, turn.limits.write_time, |commit| {
-            let (key, value) = commit.get(0);
-            let record = [key, value].concat();
-            file.write_all_at(&record, offset as u64)?;
-            offset = (offset + record.len()) % (FILE_BYTES - PAGE_BYTES);
-            Ok(file.sync_data()?)
-        })?;
-        Ok(rate(done, start))
+        let (entries, mut offset) = (self.data.loaded.all(), 0);
+        turn.meter.rate(|| {
+            turn.meter.singles(entries, 1, turn.limits.write_time, |key, value| {
+                let record = [key, value].concat();
+                file.write_all_at(&record, offset as u64)?;
+                offset = (offset + record.len()) % (FILE_BYTES - PAGE_BYTES);
+                Ok(file.sync_data()?)
+            })
+        })
     }
 }

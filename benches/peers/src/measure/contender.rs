@@ -6,18 +6,22 @@ use std::time::Instant;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::files;
-use super::memory_cap::{self, MemoryCap};
-use super::writes::{BATCH_LEN, Writer};
-use super::{Cold, Contender, Limits, Measure, Turn, rate, reads};
+use super::memory_cap::MemoryCap;
+use super::meter::{Meter, PLAIN};
+use super::reads::{self, Probes};
+use super::writes::{self, BATCH_LEN, Writer};
+use super::{Cold, Contender, Limits, Measure, Turn, files, process, reader, ycsb};
 use crate::data::Dataset;
 use crate::stores::{Durability, Setup, Store};
 
 /// A build of a few entries is repeated within a turn until this many have been loaded.
 const MIN_BUILT_ENTRIES: usize = 20_000;
+/// Or this much.
+const MIN_BUILT_BYTES: usize = 4 << 20;
 /// Cold lookups are slow, and need this many times longer to fill the memory allowed.
 const COLD_STRETCH: u32 = 4;
 const RECOVERED_ENTRIES: usize = 200_000;
+const MAX_CYCLES: usize = 1000;
 
 pub struct MapContender<'a, S> {
     data: &'a Dataset,
@@ -26,6 +30,7 @@ pub struct MapContender<'a, S> {
     open: Option<(S, Setup)>,
     folder: Option<TempDir>,
     writer: Writer<'a>,
+    client: ycsb::Client,
     /// The measure that has changed this build's entries, if any has.
     changed_by: Option<Measure>,
 }
@@ -38,6 +43,7 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
             open: None,
             folder: None,
             writer: Writer::new(data),
+            client: ycsb::Client::default(),
             changed_by: None,
         })
     }
@@ -46,30 +52,51 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         Setup::new(self.data.len())
     }
 
-    /// Replaces the build with a new one, left closed, and returns the seconds that it took.
-    fn build(&mut self, setup: Setup) -> Result<f64> {
+    fn unsynced(&self, durability: Durability) -> Setup {
+        Setup { durability, ..self.setup() }
+    }
+
+    fn folder(&self) -> &Path {
+        self.folder.as_ref().expect("the store has been built").path()
+    }
+
+    fn discard(&mut self) -> Result<()> {
         self.close()?;
         self.folder = None;
-        let folder = files::fresh_folder(self.scratch)?;
-        files::back_memory(self.data.loaded.all());
-        let start = Instant::now();
-        let store = S::build(folder.path(), setup, self.data.loaded.all())?;
-        let seconds = start.elapsed().as_secs_f64();
-        reads::spot_check(&store, self.data.loaded.all(), true)?;
+        (self.writer, self.client) = (Writer::new(self.data), ycsb::Client::default());
+        Ok(())
+    }
+
+    /// Makes a build, left closed, and returns its rate.
+    fn build(&mut self, setup: Setup, meter: &Meter) -> Result<f64> {
+        let (folder, entries) = (files::fresh_folder(self.scratch)?, self.data.loaded.all());
+        let mut built = None;
+        let figure = meter.rate(|| {
+            built = Some(S::build(folder.path(), setup, entries)?);
+            Ok(entries.len())
+        })?;
+        let store = built.expect("just built");
+        reads::spot_check(&store, entries, true)?;
         store.settle()?;
         store.close()?;
         self.folder = Some(folder);
-        self.writer = Writer::new(self.data);
-        Ok(seconds)
+        Ok(figure)
     }
 
-    fn build_rate(&mut self, setup: Setup) -> Result<f64> {
-        let builds = MIN_BUILT_ENTRIES.div_ceil(self.data.len());
-        let seconds: f64 = (0..builds).map(|_| self.build(setup)).sum::<Result<_>>()?;
-        Ok((builds * self.data.len()) as f64 / seconds)
+    fn build_rate(&mut self, setup: Setup, meter: &Meter) -> Result<f64> {
+        let wanted = MIN_BUILT_ENTRIES.min(self.data.count_in(MIN_BUILT_BYTES));
+        let builds = if meter.is_watching() { 1 } else { wanted.div_ceil(self.data.len()) };
+        let mut seconds_per_entry = 0.0;
+        for _ in 0..builds {
+            self.discard()?;
+            files::back_memory(self.data.loaded.all());
+            seconds_per_entry += self.build(setup, meter)?.recip() / builds as f64;
+        }
+        Ok(seconds_per_entry.recip())
     }
 
     fn close(&mut self) -> Result<()> {
+        self.writer.buffers_filled = false;
         self.open.take().map_or(Ok(()), |(store, _)| store.close())
     }
 
@@ -77,21 +104,34 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
     fn closed(&mut self) -> Result<PathBuf> {
         self.close()?;
         if self.folder.is_none() {
-            self.build(self.setup())?;
+            self.build(self.setup(), &PLAIN)?;
         }
-        Ok(self.folder.as_ref().expect("just built").path().to_owned())
+        Ok(self.folder().to_owned())
     }
 
-    fn opened(&mut self, setup: Setup) -> Result<(&S, &mut Writer<'a>)> {
-        if self.open.as_ref().is_none_or(|(_, current)| *current != setup) {
-            let store = S::open(&self.closed()?, setup)?;
-            if S::HAS_OWN_CACHE {
-                store.scan(|_, _| ())?;
-            }
+    /// A watching meter has the store opened anew, to see all the memory that it takes.
+    fn opened(&mut self, setup: Setup, meter: &Meter) -> Result<(&S, &mut Writer<'a>)> {
+        if meter.is_watching() || self.open.as_ref().is_none_or(|(_, current)| *current != setup) {
+            let folder = self.closed()?;
+            let store = meter.follow_heap(|| {
+                let store = S::open(&folder, setup)?;
+                if S::HAS_OWN_CACHE {
+                    store.scan(|_, _| ())?;
+                } else if meter.is_watching() {
+                    reads::touch_pages(&store, self.data)?;
+                }
+                Ok(store)
+            })?;
             self.open = Some((store, setup));
         }
-        files::cache(self.folder.as_ref().expect("an open store has files").path())?;
+        files::cache(self.folder())?;
         Ok((&self.open.as_ref().expect("just opened").0, &mut self.writer))
+    }
+
+    fn with_buffers_in_use(&mut self, meter: &Meter) -> Result<&S> {
+        let (store, writer) = self.opened(self.setup(), meter)?;
+        meter.follow_heap(|| writer.fill_buffers(store))?;
+        Ok(store)
     }
 
     /// The seconds from nothing to the first answer.
@@ -105,88 +145,176 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         Ok(seconds)
     }
 
-    fn recovery_rate(&mut self) -> Result<f64> {
+    fn recovery_rate(&mut self, meter: &Meter) -> Result<f64> {
         let setup = Setup { keep_log: true, ..self.setup() };
-        let (store, writer) = self.opened(setup)?;
+        let (store, writer) = self.opened(setup, &PLAIN)?;
         store.drain()?;
         let logged = writer.fresh(RECOVERED_ENTRIES);
         logged.all().chunks(BATCH_LEN).try_for_each(|batch| store.commit(batch))?;
         let folder = self.closed()?;
-        let start = Instant::now();
-        let store = S::open(&folder, setup)?;
-        let figure = rate(RECOVERED_ENTRIES, start);
-        reads::spot_check(&store, logged.all(), true)?;
-        self.open = Some((store, setup));
+        let figure = meter.rate(|| {
+            self.open = Some((S::open(&folder, setup)?, setup));
+            Ok(RECOVERED_ENTRIES)
+        })?;
+        reads::spot_check(self.opened(setup, &PLAIN)?.0, logged.all(), true)?;
         Ok(figure)
     }
 
-    fn size_after_churn(&mut self) -> Result<f64> {
-        let (store, writer) =
-            self.opened(Setup { durability: Durability::Deferred, ..self.setup() })?;
-        let live_bytes = writer.churn(store)?;
+    fn cycle_rate(&mut self, turn: Turn) -> Result<f64> {
+        let (folder, setup) = (self.closed()?, self.setup());
+        let (entries, mut done) = (self.writer.fresh(MAX_CYCLES), 0);
+        let figure = turn.meter.rate(|| {
+            done = turn.meter.singles(entries.all(), 1, turn.limits.write_time, |key, value| {
+                let store = S::open(&folder, setup)?;
+                store.write(key, Some(value))?;
+                store.close()
+            })?;
+            Ok(done)
+        })?;
+        let store = S::open(&folder, setup)?;
+        reads::spot_check(&store, entries.all().range(0..done), true)?;
+        store.close()?;
+        Ok(figure)
+    }
+
+    fn copy_rate(&mut self, meter: &Meter) -> Result<f64> {
+        let (folder, entries) = (files::fresh_folder(self.scratch)?, self.data.loaded.all());
+        let copy = S::open(folder.path(), self.unsynced(Durability::Deferred))?;
+        let figure = writes::copy_rate(self.opened(self.setup(), meter)?.0, &copy, meter)?;
+        reads::scan_rate(&copy, entries, &PLAIN)?;
+        copy.close()?;
+        meter.note_files(folder.path())?;
+        Ok(figure)
+    }
+
+    fn after_churn(&mut self, turn: Turn) -> Result<f64> {
+        let count = turn.probe_count(self.data);
+        let (store, writer) = self.opened(self.unsynced(Durability::Deferred), turn.meter)?;
+        let live = writer.churn(store)?;
+        if turn.measure == Measure::HitAfterChurn {
+            return Probes::among(live, count, turn).rate(store);
+        }
+        let live_bytes = live.payload_bytes();
         Ok(files::disk_bytes(&self.closed()?)? as f64 / live_bytes as f64)
+    }
+
+    /// Opens evicted files and looks up a tenth as many keys as they hold, all on the clock.
+    fn reopened_rate(&mut self, turn: Turn) -> Result<f64> {
+        let (folder, setup) = (self.closed()?, self.setup());
+        let probes =
+            Probes::among(self.data.loaded.all(), self.data.len().div_ceil(10), stretched(turn));
+        files::evict(&folder)?;
+        let mut opened = None;
+        let figure = turn.meter.rate(|| probes.look_up(opened.insert(S::open(&folder, setup)?)))?;
+        opened.map_or(Ok(()), S::close)?;
+        Ok(figure)
     }
 
     fn cold(&mut self, cold: Cold, turn: Turn) -> Result<f64> {
         let folder = self.closed()?;
         let memory_bytes = self.data.loaded.all().payload_bytes() / 4;
-        let limits = Limits { read_time: turn.limits.read_time * COLD_STRETCH, ..turn.limits };
-        let probes = |round| reads::Probes::new(self.data, Turn { round, limits, ..turn });
-        let (warming, timed) = (probes(!turn.round), probes(turn.round));
+        let warming =
+            Probes::new(self.data, Turn { round: !turn.round, meter: &PLAIN, ..stretched(turn) });
+        let timed = Probes::new(self.data, stretched(turn));
         files::evict(&folder)?;
         let _cap = MemoryCap::enter(memory_bytes)?;
         let store = S::open(&folder, Setup { memory_bytes: Some(memory_bytes), ..self.setup() })?;
         warming.rate(&store)?;
-        let (bytes_before, start) = (memory_cap::bytes_read()?, Instant::now());
-        let count = timed.look_up(&store)?;
-        let figure = match cold {
-            Cold::BytesPerHit => (memory_cap::bytes_read()? - bytes_before) as f64 / count as f64,
-            _ => rate(count, start),
-        };
+        let (bytes_before, mut count) = (process::bytes_read()?, 0);
+        let rate = turn.meter.rate(|| timed.look_up(&store).inspect(|&done| count = done))?;
+        let bytes_each = (process::bytes_read()? - bytes_before) as f64 / count as f64;
         store.close()?;
-        Ok(figure)
+        Ok(if cold == Cold::BytesPerHit { bytes_each } else { rate })
+    }
+
+    /// Whether `next` would inherit another row's growth, tombstones or free list.
+    fn is_spoilt_for(&self, next: Measure) -> bool {
+        use Measure::{HitAfterChurn, HitDuringIngest, SizeAfterChurn, Ycsb};
+        match (self.changed_by, next) {
+            (None, _) | (Some(Ycsb(_)), Ycsb(_)) | (Some(HitAfterChurn), SizeAfterChurn) => false,
+            (Some(last), _) if last == next => false,
+            (Some(Ycsb(_) | HitDuringIngest), _) | (_, HitAfterChurn | SizeAfterChurn) => true,
+            // Slow stores change few entries, and take long to build.
+            _ => self.writer.changes > self.data.len() / 20,
+        }
+    }
+
+    fn measure(&mut self, turn: Turn) -> Result<f64> {
+        let (data, setup, meter) = (self.data, self.setup(), turn.meter);
+        match turn.measure {
+            Measure::Build => self.build_rate(setup, meter),
+            Measure::BuildIn4MiB => {
+                self.build_rate(Setup { memory_bytes: Some(4 << 20), ..setup }, meter)
+            }
+            Measure::Size => Ok(files::disk_bytes(&self.closed()?)? as f64 / data.len() as f64),
+            Measure::Hit
+            | Measure::ZipfHit
+            | Measure::Miss
+            | Measure::GetMany
+            | Measure::HitOnTwoThreads => {
+                let (store, _) = self.opened(setup, meter)?;
+                Probes::new(data, turn).rate(store)
+            }
+            Measure::HitThroughHandle => {
+                Probes::new(data, turn).rate(self.with_buffers_in_use(meter)?)
+            }
+            Measure::HitFromAnotherProcess => {
+                self.with_buffers_in_use(&PLAIN)?;
+                reader::rate(self.folder(), data, turn)
+            }
+            Measure::Scan => {
+                reads::scan_rate(self.opened(setup, meter)?.0, data.loaded.all(), meter)
+            }
+            Measure::Copy => self.copy_rate(meter),
+            Measure::Open => self.open_time(setup),
+            Measure::HitAfterReopen => self.reopened_rate(turn),
+            Measure::Cold(cold) => self.cold(cold, turn),
+            Measure::Ycsb(mix) => {
+                self.opened(self.unsynced(Durability::Flushed), meter)?;
+                self.client.run(&self.open.as_ref().expect("just opened").0, data, mix, turn)
+            }
+            Measure::HitDuringIngest => {
+                let (store, writer) = self.opened(setup, meter)?;
+                writer.reads_beside(store, turn)
+            }
+            Measure::Cycles => self.cycle_rate(turn),
+            Measure::Commits | Measure::Ingest | Measure::WorstCommit => {
+                let (store, writer) = self.opened(setup, meter)?;
+                writer.batches(store, turn)
+            }
+            Measure::SyncedSingles { threads } => {
+                let (store, writer) = self.opened(setup, meter)?;
+                writer.synced_singles(store, threads, turn)
+            }
+            Measure::Unsynced(durability, change) => {
+                let (store, writer) = self.opened(self.unsynced(durability), meter)?;
+                writer.unsynced_singles(store, change, turn)
+            }
+            Measure::Recovery => self.recovery_rate(meter),
+            Measure::HitAfterChurn | Measure::SizeAfterChurn => self.after_churn(turn),
+        }
     }
 }
 
 impl<'a, S: Store + 'a> Contender for MapContender<'a, S> {
     fn take(&mut self, turn: Turn) -> Result<f64> {
-        let (data, setup) = (self.data, self.setup());
-        // No row inherits another's growth, tombstones or free list.
-        if turn.measure.changes_entries()
-            && self.changed_by.replace(turn.measure).is_some_and(|other| other != turn.measure)
-        {
-            self.build(setup)?;
+        if turn.measure.changes_entries() {
+            if self.is_spoilt_for(turn.measure) {
+                self.discard()?;
+            }
+            self.changed_by = Some(turn.measure);
         }
-        match turn.measure {
-            Measure::Build => self.build_rate(setup),
-            Measure::BuildIn4MiB => self.build_rate(Setup { memory_bytes: Some(4 << 20), ..setup }),
-            Measure::Size => Ok(files::disk_bytes(&self.closed()?)? as f64 / data.len() as f64),
-            Measure::Hit | Measure::Miss | Measure::GetMany | Measure::HitOnTwoThreads => {
-                let (store, _) = self.opened(setup)?;
-                reads::Probes::new(data, turn).rate(store)
-            }
-            Measure::HitThroughHandle => {
-                let (store, writer) = self.opened(setup)?;
-                writer.fill_buffers(store)?;
-                reads::Probes::new(data, turn).rate(store)
-            }
-            Measure::Scan => reads::scan_rate(self.opened(setup)?.0, data.loaded.all()),
-            Measure::Open => self.open_time(setup),
-            Measure::Cold(cold) => self.cold(cold, turn),
-            Measure::Commits | Measure::LongCommits | Measure::WorstCommit => {
-                let (store, writer) = self.opened(setup)?;
-                writer.batches(store, turn)
-            }
-            Measure::SyncedSingles { threads } => {
-                let (store, writer) = self.opened(setup)?;
-                writer.synced_singles(store, threads, turn.limits.write_time)
-            }
-            Measure::Unsynced(durability, change) => {
-                let (store, writer) = self.opened(Setup { durability, ..setup })?;
-                writer.unsynced_singles(store, change, turn.limits.write_time)
-            }
-            Measure::Recovery => self.recovery_rate(),
-            Measure::SizeAfterChurn => self.size_after_churn(),
+        let figure = self.measure(turn)?;
+        if turn.measure != Measure::Copy {
+            turn.meter.note_files(self.folder())?;
         }
+        Ok(figure)
+    }
+}
+
+fn stretched(turn: Turn) -> Turn {
+    Turn {
+        limits: Limits { read_time: turn.limits.read_time * COLD_STRETCH, ..turn.limits },
+        ..turn
     }
 }

@@ -52,10 +52,3 @@ impl Drop for MemoryCap {
 fn join(group: &Path) -> std::io::Result<()> {
     fs::write(group.join("cgroup.procs"), std::process::id().to_string())
 }
-
-/// The bytes that this process has had read from the disk.
-pub fn bytes_read() -> Result<u64> {
-    let counters = fs::read_to_string("/proc/self/io")?;
-    let count = counters.lines().find_map(|line| line.strip_prefix("read_bytes: "));
-    Ok(count.context("the kernel does not count reads")?.parse()?)
-}

@@ -4,17 +4,28 @@ mod bare;
 mod contender;
 mod files;
 mod memory_cap;
+mod meter;
 mod multimap;
+mod process;
+mod reader;
 mod reads;
 mod rounds;
+mod streamed;
 mod writes;
+mod ycsb;
 
 use std::time::Duration;
 
-pub use rounds::run;
+pub use meter::Costs;
+pub use reader::Reader;
+pub use rounds::{Schedule, run};
+pub use ycsb::Mix;
 
-use crate::data::Shape;
+use crate::data::{Dataset, Family, Shape};
 use crate::stores::{Durability, StoreId};
+
+/// The most that one turn's probes or single writes may take up.
+const MAX_LAID_OUT_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
@@ -30,19 +41,27 @@ pub enum Measure {
     Build,
     Size,
     Hit,
+    ZipfHit,
     Miss,
     GetMany,
     HitOnTwoThreads,
     Scan,
+    Copy,
     Open,
+    HitAfterReopen,
     Cold(Cold),
     HitThroughHandle,
-    Commits,
-    LongCommits,
-    WorstCommit,
+    HitFromAnotherProcess,
+    Ycsb(Mix),
+    HitDuringIngest,
+    Cycles,
     SyncedSingles { threads: usize },
+    Commits,
+    Ingest,
+    WorstCommit,
     Unsynced(Durability, Change),
     Recovery,
+    HitAfterChurn,
     SizeAfterChurn,
 }
 
@@ -81,12 +100,7 @@ impl Measure {
     }
 
     fn changes_entries(self) -> bool {
-        self >= Self::Commits
-    }
-
-    /// Whether the figure is the same each time, so that one round is enough.
-    fn is_exact(self) -> bool {
-        matches!(self, Self::Size | Self::SizeAfterChurn)
+        self > Self::HitFromAnotherProcess
     }
 }
 
@@ -103,42 +117,66 @@ pub struct Case {
 }
 
 impl Case {
+    /// Whether one turn must do: the figure is the same each time, or the turn is very long.
+    fn is_taken_once(self) -> bool {
+        match self.measure {
+            Measure::Size | Measure::SizeAfterChurn | Measure::Ingest => true,
+            Measure::Build => self.workload.shape.family() == Family::Streamed,
+            _ => false,
+        }
+    }
+
     /// Whether the store can do this work on equal terms.
     pub fn suits(self, store: StoreId) -> bool {
+        let Workload { shape, entries } = self.workload;
         match store {
-            _ if self.workload.shape.is_multimap() => {
-                matches!(store, StoreId::Hashindex | StoreId::Lmdb | StoreId::Redb)
+            StoreId::Hashindex => true,
+            _ if shape.family() == Family::Multimap => {
+                matches!(store, StoreId::Lmdb | StoreId::Redb)
+            }
+            _ if shape.family() == Family::Streamed => {
+                matches!(store, StoreId::Fjall | StoreId::Rocksdb)
             }
             // Its commits are either synced or in process memory.
-            StoreId::Redb => !matches!(self.measure, Measure::Unsynced(Durability::Flushed, _)),
-            // It would take minutes to load.
-            StoreId::Candystore => self.workload.entries <= 10_000_000,
+            StoreId::Redb => !matches!(
+                self.measure,
+                Measure::Unsynced(Durability::Flushed, _)
+                    | Measure::Ycsb(Mix::A | Mix::B | Mix::D | Mix::F)
+            ),
+            // It would take minutes to load more, and its values are under 64 KiB.
+            StoreId::Candystore => {
+                entries <= 10_000_000 && !matches!(shape, Shape::Kib64 | Shape::Mib1)
+            }
             _ => true,
         }
     }
 }
 
 /// The bounds of one store's turn.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub probes: usize,
     pub read_time: Duration,
     pub write_time: Duration,
+    pub ingest_time: Duration,
 }
 
 /// One store's turn at a measure.
 #[derive(Clone, Copy)]
-struct Turn {
+struct Turn<'a> {
     measure: Measure,
     /// Seeds the probes, which so differ between rounds and not between stores.
     round: u64,
     limits: Limits,
+    meter: &'a meter::Meter,
+}
+
+impl Turn<'_> {
+    fn probe_count(self, data: &Dataset) -> usize {
+        self.limits.probes.min(data.count_in(MAX_LAID_OUT_BYTES))
+    }
 }
 
 trait Contender {
     fn take(&mut self, turn: Turn) -> anyhow::Result<f64>;
-}
-
-fn rate(count: usize, start: std::time::Instant) -> f64 {
-    count as f64 / start.elapsed().as_secs_f64()
 }

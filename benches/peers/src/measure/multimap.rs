@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::files;
-use super::{Contender, Measure, Turn, rate};
+use super::meter::{Meter, PLAIN};
+use super::{Contender, Measure, Turn};
 use crate::data::{self, Entries, Shape, Slice, Sorted};
 use crate::stores::Multimap;
 
@@ -32,13 +32,14 @@ impl Groups {
     }
 
     /// Looks up every key, and returns the keys a second.
-    fn lookup_rate(&self, store: &impl Multimap) -> Result<f64> {
+    fn lookup_rate(&self, store: &impl Multimap, meter: &Meter) -> Result<f64> {
         let mut holds = store.snapshot()?;
-        let start = Instant::now();
-        for group in (0..self.ranges.len()).map(|position| self.get(position)) {
-            ensure!(holds(group)?, "wrong values for {}", group.get(0).0.escape_ascii());
-        }
-        Ok(rate(self.ranges.len(), start))
+        meter.rate(|| {
+            for group in (0..self.ranges.len()).map(|position| self.get(position)) {
+                ensure!(holds(group)?, "wrong values for {}", group.get(0).0.escape_ascii());
+            }
+            Ok(self.ranges.len())
+        })
     }
 }
 
@@ -85,29 +86,30 @@ impl<'a, M: Multimap + 'a> MultimapContender<'a, M> {
         Box::new(Self { pairs, scratch, built: None, warmed: false })
     }
 
-    fn build_rate(&mut self) -> Result<f64> {
+    fn build_rate(&mut self, meter: &Meter) -> Result<f64> {
         self.built = None;
         let folder = files::fresh_folder(self.scratch)?;
         files::back_memory(self.pairs.shuffled.all());
-        let start = Instant::now();
-        self.built = Some((M::build(folder.path(), self.pairs.shuffled.all())?, folder));
-        Ok(rate(self.pairs.len(), start))
+        meter.rate(|| {
+            self.built = Some((M::build(folder.path(), self.pairs.shuffled.all())?, folder));
+            Ok(self.pairs.len())
+        })
     }
 }
 
 impl<'a, M: Multimap + 'a> Contender for MultimapContender<'a, M> {
     fn take(&mut self, turn: Turn) -> Result<f64> {
         if turn.measure == Measure::Build {
-            return self.build_rate();
+            return self.build_rate(turn.meter);
         }
         if self.built.is_none() {
-            self.build_rate()?;
+            self.build_rate(&PLAIN)?;
         }
         let (store, folder) = self.built.as_ref().expect("just built");
         files::cache(folder.path())?;
         if !std::mem::replace(&mut self.warmed, true) {
-            self.pairs.by_key.lookup_rate(store)?;
+            self.pairs.by_key.lookup_rate(store, &PLAIN)?;
         }
-        self.pairs.probes(turn).lookup_rate(store)
+        self.pairs.probes(turn).lookup_rate(store, turn.meter)
     }
 }

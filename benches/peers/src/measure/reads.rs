@@ -1,56 +1,70 @@
 //! Timed lookups and scans. Every answer is compared with the right one.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use super::{Cold, Measure, Turn, rate};
+use super::meter::Meter;
+use super::{Cold, Measure, Turn};
 use crate::data::{Dataset, Entries, Slice};
-use crate::stores::{Lookup, Store, in_parallel};
+use crate::stores::{Store, in_parallel};
 
 /// Lookups between two looks at the clock, and the keys given to one `get_many`.
 const CHUNK_LEN: usize = 1000;
 const SPOT_CHECKS: usize = 2000;
 
 /// Random keys with their values, in the order that they will be asked for.
-pub struct Probes {
+pub struct Probes<'a> {
     entries: Entries,
     present: bool,
-    turn: Turn,
+    turn: Turn<'a>,
 }
 
-impl Probes {
-    pub fn new(data: &Dataset, turn: Turn) -> Self {
+impl<'a> Probes<'a> {
+    pub fn new(data: &Dataset, turn: Turn<'a>) -> Self {
         let present = !matches!(turn.measure, Measure::Miss | Measure::Cold(Cold::Miss));
         let first = if present { 0 } else { Dataset::FIRST_ABSENT };
+        let (mut rng, count) = (Rng::with_seed(turn.round), turn.probe_count(data));
+        let entries = if turn.measure == Measure::ZipfHit {
+            data.entries(data.zipf_ranks(turn.round).take(count).map(|rank| data.ranked(rank)), 0)
+        } else {
+            data.entries((0..count).map(|_| first + rng.usize(..data.len())), 0)
+        };
+        Self { entries, present, turn }
+    }
+
+    /// Hits among the given entries.
+    pub fn among(entries: Slice, count: usize, turn: Turn<'a>) -> Self {
         let mut rng = Rng::with_seed(turn.round);
-        let numbers = (0..turn.limits.probes).map(|_| first + rng.usize(..data.len()));
-        Self { entries: data.entries(numbers, 0), present, turn }
+        let entries = (0..count).map(|_| entries.get(rng.usize(..entries.len()))).collect();
+        Self { entries, present: true, turn }
     }
 
     pub fn rate(&self, store: &impl Store) -> Result<f64> {
-        let start = Instant::now();
-        Ok(rate(self.look_up(store)?, start))
+        self.turn.meter.rate(|| self.look_up(store))
     }
 
     /// Returns how many lookups fitted in the turn.
     pub fn look_up(&self, store: &impl Store) -> Result<usize> {
-        let (probes, time) = (self.entries.all(), self.turn.limits.read_time);
+        let Turn { meter, limits, .. } = self.turn;
+        let (probes, time, present) = (self.entries.all(), limits.read_time, self.present);
         let through_snapshot = |probes| {
-            let mut lookup = store.snapshot()?;
-            for_a_while(probes, CHUNK_LEN, time, |chunk| check(chunk, self.present, &mut lookup))
+            let mut holds = store.snapshot()?;
+            meter.singles(probes, CHUNK_LEN, time, |key, value| {
+                check(holds(key, present.then_some(value))?, key)
+            })
         };
         match self.turn.measure {
             Measure::GetMany | Measure::Cold(Cold::GetMany) => {
-                for_a_while(probes, CHUNK_LEN, time, |chunk| {
+                meter.batches(probes, CHUNK_LEN, time, |chunk| {
                     ensure!(store.holds_all(chunk)?, "a batched lookup gave a wrong answer");
                     Ok(())
                 })
             }
-            Measure::HitThroughHandle => for_a_while(probes, CHUNK_LEN, time, |chunk| {
-                check(chunk, true, &mut |key: &[u8], value: Option<&[u8]>| store.holds(key, value))
-            }),
+            Measure::HitThroughHandle | Measure::HitDuringIngest => {
+                meter.singles(probes, CHUNK_LEN, time, |key, value| {
+                    check(store.holds(key, Some(value))?, key)
+                })
+            }
             Measure::HitOnTwoThreads => {
                 Ok(in_parallel(probes.split(2), through_snapshot)?.iter().sum())
             }
@@ -59,46 +73,34 @@ impl Probes {
     }
 }
 
-/// Works through chunks until they or the time run out, and returns how many entries were done.
-pub fn for_a_while(
-    entries: Slice,
-    chunk_len: usize,
-    time: Duration,
-    mut work: impl FnMut(Slice) -> Result<()>,
-) -> Result<usize> {
-    let (start, mut done) = (Instant::now(), 0);
-    for chunk in entries.chunks(chunk_len) {
-        work(chunk)?;
-        done += chunk.len();
-        if start.elapsed() >= time {
-            break;
-        }
-    }
-    Ok(done)
+#[inline]
+pub fn check(answer_was_right: bool, key: &[u8]) -> Result<()> {
+    ensure!(answer_was_right, "wrong answer for {}", key.escape_ascii());
+    Ok(())
 }
 
-#[inline]
-fn check(probes: Slice, present: bool, lookup: &mut impl Lookup) -> Result<()> {
-    for (key, value) in probes.iter() {
-        ensure!(lookup(key, present.then_some(value))?, "wrong answer for {}", key.escape_ascii());
-    }
-    Ok(())
+/// Looks up about five keys for each page, so that nearly all pages are mapped and checked. The
+/// answers are ignored, as a row may have changed them.
+pub fn touch_pages(store: &impl Store, data: &Dataset) -> Result<()> {
+    let mut holds = store.snapshot()?;
+    let numbers = (0..data.len()).step_by(data.count_in(4096 / 5));
+    data.stream(numbers, |key, value| holds(key, Some(value)).map(drop))
 }
 
 /// Checks that writes took effect, on an even sample of them.
 pub fn spot_check(store: &impl Store, entries: Slice, present: bool) -> Result<()> {
-    let mut lookup = store.snapshot()?;
-    let mut last_of_each =
-        entries.split(SPOT_CHECKS).map(|part| part.range(part.len() - 1..part.len()));
-    last_of_each.try_for_each(|probe| check(probe, present, &mut lookup))
+    let mut holds = store.snapshot()?;
+    let mut last_of_each = entries.split(SPOT_CHECKS).map(|part| part.get(part.len() - 1));
+    last_of_each.try_for_each(|(key, value)| check(holds(key, present.then_some(value))?, key))
 }
 
-pub fn scan_rate(store: &impl Store, entries: Slice) -> Result<f64> {
+pub fn scan_rate(store: &impl Store, entries: Slice, meter: &Meter) -> Result<f64> {
     let (mut expected, mut found) = (Digest::default(), Digest::default());
     entries.iter().for_each(|(key, value)| expected.add(key, value));
-    let start = Instant::now();
-    store.scan(|key, value| found.add(key, value))?;
-    let figure = rate(entries.len(), start);
+    let figure = meter.rate(|| {
+        store.scan(|key, value| found.add(key, value))?;
+        Ok(entries.len())
+    })?;
     ensure!(found == expected, "a scan gave {found:?}, not {expected:?}");
     Ok(figure)
 }

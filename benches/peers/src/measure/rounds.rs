@@ -2,20 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use ::hashindex::kind;
 use anyhow::{Context, Result};
 
 use super::bare::Bare;
 use super::contender::MapContender;
+use super::meter::{Meter, PLAIN};
 use super::multimap::{MultimapContender, Pairs};
-use super::{Case, Contender, Limits, Turn, Workload};
-use crate::data::Dataset;
+use super::streamed::StreamedContender;
+use super::{Case, Contender, Limits, Turn, Unit, Workload};
+use crate::data::{Dataset, Family};
 use crate::report::{self, Results, Samples};
+use crate::stores::interfaces::{Named, Transactions};
 use crate::stores::{StoreId, candystore, fjall, hashindex, lmdb, redb, rocksdb, tkrzw};
 
 /// A peer this many times behind the best one after a measured round sits out the rest.
 const HOPELESS: f64 = 2.0;
+/// The same after the warm-up, whose figures are rougher.
+const HOPELESS_AT_ONCE: f64 = 4.0;
+
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub rounds: u64,
+    pub limits: Limits,
+    /// Replaces the limit on ingest for peers.
+    pub peer_ingest_time: Duration,
+    /// Whether we and the best peer get a last, watched turn at each rate.
+    pub costs: bool,
+}
 
 enum Data {
     Map(Dataset),
@@ -24,7 +40,7 @@ enum Data {
 
 impl Data {
     fn new(Workload { shape, entries }: Workload) -> Result<Self> {
-        Ok(if shape.is_multimap() {
+        Ok(if shape.family() == Family::Multimap {
             Self::Multimap(Pairs::new(shape, entries)?)
         } else {
             Self::Map(Dataset::new(shape, entries)?)
@@ -40,9 +56,19 @@ impl Data {
 
     fn contender<'a>(&'a self, store: StoreId, scratch: &'a Path) -> Box<dyn Contender + 'a> {
         match self {
+            Self::Map(data) if data.shape.family() == Family::Streamed => match store {
+                StoreId::Hashindex => StreamedContender::<hashindex::Hash>::boxed(data, scratch),
+                StoreId::Fjall => StreamedContender::<fjall::Fjall>::boxed(data, scratch),
+                StoreId::Rocksdb => StreamedContender::<rocksdb::RocksDb>::boxed(data, scratch),
+                _ => unreachable!("{store:?} has no streamed build"),
+            },
             Self::Map(data) => match store {
                 StoreId::Hashindex => MapContender::<hashindex::Hash>::boxed(data, scratch),
-                StoreId::Btree => MapContender::<hashindex::Btree>::boxed(data, scratch),
+                StoreId::Btree => MapContender::<Named<kind::Ordered>>::boxed(data, scratch),
+                StoreId::Transaction => MapContender::<Transactions>::boxed(data, scratch),
+                StoreId::NamedTable => MapContender::<Named<kind::Map>>::boxed(data, scratch),
+                StoreId::Multimap => MapContender::<Named<kind::Multi>>::boxed(data, scratch),
+                StoreId::Positioned => MapContender::<hashindex::Positioned>::boxed(data, scratch),
                 StoreId::Lmdb => MapContender::<lmdb::Lmdb>::boxed(data, scratch),
                 StoreId::Redb => MapContender::<redb::Redb>::boxed(data, scratch),
                 StoreId::Fjall => MapContender::<fjall::Fjall>::boxed(data, scratch),
@@ -52,7 +78,9 @@ impl Data {
                 StoreId::Bare => Box::new(Bare { data, scratch }),
             },
             Self::Multimap(pairs) => match store {
-                StoreId::Hashindex => MultimapContender::<hashindex::Multi>::boxed(pairs, scratch),
+                StoreId::Hashindex => {
+                    MultimapContender::<Named<kind::Multi>>::boxed(pairs, scratch)
+                }
                 StoreId::Lmdb => MultimapContender::<lmdb::Lmdb>::boxed(pairs, scratch),
                 StoreId::Redb => MultimapContender::<redb::Redb>::boxed(pairs, scratch),
                 _ => unreachable!("{store:?} has no multimap"),
@@ -63,8 +91,7 @@ impl Data {
 
 pub fn run(
     plan: &BTreeMap<Case, BTreeSet<StoreId>>,
-    rounds: u64,
-    limits: Limits,
+    schedule: Schedule,
     scratch: &Path,
 ) -> Result<Results> {
     let mut results = Results::default();
@@ -76,42 +103,86 @@ pub fn run(
         let mut contenders = BTreeMap::new();
         for &(&case, stores) in cases {
             eprintln!("{}: {}", results.describe(workload), report::title(case.measure));
-            let figures = run_case(case, stores, rounds, |store, round| {
+            let take = |store: StoreId, round, meter: &Meter| {
                 let contender =
                     contenders.entry(store).or_insert_with(|| data.contender(store, scratch));
-                contender.take(Turn { measure: case.measure, round, limits })
-            })?;
+                let mut limits = schedule.limits;
+                if store.is_peer() {
+                    limits.ingest_time = schedule.peer_ingest_time;
+                }
+                let (name, start) = (report::name(store), Instant::now());
+                let turn = Turn { measure: case.measure, round, limits, meter };
+                let figure = contender.take(turn).with_context(|| format!("{name} failed"))?;
+                eprint!(
+                    " {name} {} ({:.1?});",
+                    report::figure(case.measure.unit(), figure),
+                    start.elapsed()
+                );
+                Ok(figure)
+            };
+            let figures = if case.is_taken_once() {
+                take_once(stores, take)?
+            } else {
+                take_rounds(case.measure.unit(), stores, schedule, take)?
+            };
             results.figures.insert(case, figures);
         }
     }
     Ok(results)
 }
 
-fn run_case(
-    case: Case,
+/// These turns have no short operations, so the one that gives the figure can be watched.
+fn take_once(
     stores: &BTreeSet<StoreId>,
-    rounds: u64,
-    mut take: impl FnMut(StoreId, u64) -> Result<f64>,
+    mut take: impl FnMut(StoreId, u64, &Meter) -> Result<f64>,
 ) -> Result<BTreeMap<StoreId, Samples>> {
-    let unit = case.measure.unit();
+    let mut figures = BTreeMap::<_, Samples>::new();
+    eprint!("  {:8}", "once");
+    for &store in stores {
+        let (samples, meter) = (figures.entry(store).or_default(), Meter::watching());
+        samples.push(take(store, 1, &meter)?);
+        samples.costs = Some(meter.costs());
+    }
+    eprintln!();
+    Ok(figures)
+}
+
+fn take_rounds(
+    unit: Unit,
+    stores: &BTreeSet<StoreId>,
+    schedule: Schedule,
+    mut take: impl FnMut(StoreId, u64, &Meter) -> Result<f64>,
+) -> Result<BTreeMap<StoreId, Samples>> {
     let mut figures = BTreeMap::<_, Samples>::new();
     let mut running: Vec<_> = stores.iter().copied().collect();
-    for round in if case.measure.is_exact() { 1..=1 } else { 0..=rounds } {
+    for round in 0..=schedule.rounds {
         eprint!("  {:8}", if round == 0 { "warm-up".into() } else { format!("round {round}") });
         for &store in &running {
-            let (name, start) = (report::name(store), Instant::now());
-            let figure = take(store, round).with_context(|| format!("{name} failed"))?;
-            eprint!(" {name} {} ({:.1?});", report::figure(unit, figure), start.elapsed());
-            if round > 0 {
-                figures.entry(store).or_default().push(figure);
+            // Only a peer that sits out every round keeps the figure of its warm-up.
+            if round == 1 {
+                figures.remove(&store);
             }
+            figures.entry(store).or_default().push(take(store, round, &PLAIN)?);
         }
         eprintln!();
         if let Some((_, best)) = report::best_peer(unit, &figures) {
+            let hopeless = if round == 0 { HOPELESS_AT_ONCE } else { HOPELESS };
             running.retain(|store| {
-                !store.is_peer() || unit.advantage(best, figures[store].median()) < HOPELESS
+                !store.is_peer() || unit.advantage(best, figures[store].median()) < hopeless
             });
         }
+    }
+    if schedule.costs && unit == Unit::PerSecond {
+        eprint!("  {:8}", "watched");
+        let best = report::best_peer(unit, &figures).map(|(store, _)| store);
+        for (&store, samples) in &mut figures {
+            if !store.is_peer() || Some(store) == best {
+                let meter = Meter::watching();
+                take(store, schedule.rounds + 1, &meter)?;
+                samples.costs = Some(meter.costs());
+            }
+        }
+        eprintln!();
     }
     Ok(figures)
 }

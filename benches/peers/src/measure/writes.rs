@@ -1,15 +1,21 @@
 //! Timed writes into a built store. A rate's clock stops only once the buffers are drained.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::reads::{for_a_while, spot_check};
-use super::{Change, Measure, Turn, rate};
+use super::meter::Meter;
+use super::reads::{Probes, spot_check};
+use super::{Change, MAX_LAID_OUT_BYTES, Measure, Turn};
 use crate::data::{Dataset, Entries, Slice};
 use crate::stores::{Store, in_parallel};
 
 pub const BATCH_LEN: usize = 1000;
+/// A batch of long entries has fewer of them.
+const MAX_BATCH_BYTES: usize = 8 << 20;
+/// Unsynced writes between two looks at the clock.
+pub const CLOCK_INTERVAL: usize = 100;
 /// How many times longer than other turns those of sustained ingest may last.
 const SUSTAINED: u32 = 5;
 /// More synced commits than any disk takes in a turn.
@@ -20,12 +26,23 @@ pub struct Writer<'a> {
     data: &'a Dataset,
     next_number: usize,
     version: u64,
-    buffers_filled: bool,
+    /// How many entries timed writes have changed.
+    pub changes: usize,
+    pub buffers_filled: bool,
+    /// What churn has left, once it has run.
+    survivors: Option<Entries>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(data: &'a Dataset) -> Self {
-        Self { data, next_number: data.len(), version: 0, buffers_filled: false }
+        Self {
+            data,
+            next_number: data.len(),
+            version: 0,
+            changes: 0,
+            buffers_filled: false,
+            survivors: None,
+        }
     }
 
     /// Entries whose keys the store has never seen.
@@ -37,6 +54,10 @@ impl<'a> Writer<'a> {
     /// A quarter of the build: enough to take a store through its cycle of buffering and merging.
     fn quota(&self) -> usize {
         (self.data.len() / 4).max(1)
+    }
+
+    fn batch_len(&self) -> usize {
+        BATCH_LEN.min(self.data.count_in(MAX_BATCH_BYTES))
     }
 
     /// Rewrites one entry in a hundred with the value that it has, and drains nothing.
@@ -53,13 +74,13 @@ impl<'a> Writer<'a> {
         let time = turn.limits.write_time;
         let (count, time) = match turn.measure {
             Measure::WorstCommit => (self.data.len(), time * SUSTAINED),
-            Measure::LongCommits => (self.quota(), time * SUSTAINED),
+            Measure::Ingest => (self.quota(), turn.limits.ingest_time),
             _ => (self.quota(), time),
         };
-        let entries = self.fresh(count);
+        let (entries, batch_len) = (self.fresh(count), self.batch_len());
         let mut worst = Duration::ZERO;
-        let figure = drained_rate(store, true, || {
-            let done = for_a_while(entries.all(), BATCH_LEN, time, |batch| {
+        let figure = self.checked_rate(store, true, turn.meter, || {
+            let done = turn.meter.batches(entries.all(), batch_len, time, |batch| {
                 let start = Instant::now();
                 store.commit(batch)?;
                 worst = worst.max(start.elapsed());
@@ -70,15 +91,43 @@ impl<'a> Writer<'a> {
         Ok(if turn.measure == Measure::WorstCommit { worst.as_secs_f64() } else { figure })
     }
 
+    /// The rate of lookups while another thread commits batches as fast as the store takes them.
+    pub fn reads_beside(&mut self, store: &impl Store, turn: Turn) -> Result<f64> {
+        let probes = Probes::new(self.data, turn);
+        // A store that gets through them all begins again.
+        let entries = self.fresh(4 * self.data.len());
+        let batches: Vec<_> = entries.all().chunks(self.batch_len()).collect();
+        let reading = AtomicBool::new(true);
+        let mut wanted = batches.iter().cycle().take_while(|_| reading.load(Relaxed));
+        let figure = turn.meter.rate(|| {
+            std::thread::scope(|scope| {
+                let writer = scope.spawn(|| wanted.try_for_each(|&batch| store.commit(batch)));
+                let start = Instant::now();
+                let passes = (0..).take_while(|_| start.elapsed() < turn.limits.write_time);
+                let count = passes.map(|_| probes.look_up(store)).sum();
+                reading.store(false, Relaxed);
+                writer.join().expect("the writer panicked").and(count)
+            })
+        })?;
+        store.drain()?;
+        store.settle()?;
+        Ok(figure)
+    }
+
     pub fn synced_singles(
         &mut self,
         store: &impl Store,
         threads: usize,
-        time: Duration,
+        turn: Turn,
     ) -> Result<f64> {
-        let entries = self.fresh(MAX_SYNCED_SINGLES);
-        drained_rate(store, true, || {
-            in_parallel(entries.all().split(threads), |part| singles(store, part, true, 1, time))
+        let entries = self.fresh(MAX_SYNCED_SINGLES.min(self.data.count_in(MAX_LAID_OUT_BYTES)));
+        self.checked_rate(store, true, turn.meter, || {
+            in_parallel(entries.all().split(threads), |part| {
+                let done = turn.meter.singles(part, 1, turn.limits.write_time, |key, value| {
+                    store.write(key, Some(value))
+                })?;
+                Ok(part.range(0..done))
+            })
         })
     }
 
@@ -86,7 +135,7 @@ impl<'a> Writer<'a> {
         &mut self,
         store: &impl Store,
         change: Change,
-        time: Duration,
+        turn: Turn,
     ) -> Result<f64> {
         self.version += 1;
         let entries = match change {
@@ -95,13 +144,16 @@ impl<'a> Writer<'a> {
         };
         let present = change != Change::Remove;
         let mut changed = entries.all();
-        let figure = drained_rate(store, present, || {
-            changed = singles(store, changed, present, 100, time)?;
+        let figure = self.checked_rate(store, present, turn.meter, || {
+            let write = |key: &[u8], value: &[u8]| store.write(key, present.then_some(value));
+            let done =
+                turn.meter.singles(changed, CLOCK_INTERVAL, turn.limits.write_time, write)?;
+            changed = changed.range(0..done);
             Ok(vec![changed])
         })?;
         if !present {
             // The next round must find something to remove.
-            singles(store, changed, true, BATCH_LEN, Duration::MAX)?;
+            changed.chunks(10 * BATCH_LEN).try_for_each(|batch| store.commit(batch))?;
             store.drain()?;
             store.settle()?;
         }
@@ -109,8 +161,15 @@ impl<'a> Writer<'a> {
     }
 
     /// Updates every entry twice, doubles the entries, then removes three in four of them.
-    /// Returns the bytes of the keys and values that are left.
-    pub fn churn(&mut self, store: &impl Store) -> Result<usize> {
+    /// Does so once for a build, and returns the entries that are left.
+    pub fn churn(&mut self, store: &impl Store) -> Result<Slice<'_>> {
+        if self.survivors.is_none() {
+            self.survivors = Some(self.churn_anew(store)?);
+        }
+        Ok(self.survivors.as_ref().expect("just churned").all())
+    }
+
+    fn churn_anew(&self, store: &impl Store) -> Result<Entries> {
         let len = self.data.len();
         for (count, version) in [(len, 1), (2 * len, 2)] {
             let entries = self.data.entries(0..count, version);
@@ -119,40 +178,68 @@ impl<'a> Writer<'a> {
         }
         let removed = self.data.entries((0..2 * len).filter(|number| number % 4 != 0), 2);
         let live = self.data.entries((0..2 * len).step_by(4), 2);
-        drained_rate(store, false, || {
-            Ok(vec![singles(store, removed.all(), false, BATCH_LEN, Duration::MAX)?])
-        })?;
+        removed.all().iter().try_for_each(|(key, _)| store.write(key, None))?;
+        store.drain()?;
+        store.settle()?;
+        spot_check(store, removed.all(), false)?;
         spot_check(store, live.all(), true)?;
-        Ok(live.all().payload_bytes())
+        Ok(live)
+    }
+
+    /// A [`drained_rate`] that then checks the entries which `write` returns.
+    fn checked_rate<'e>(
+        &mut self,
+        store: &impl Store,
+        present: bool,
+        meter: &Meter,
+        write: impl FnOnce() -> Result<Vec<Slice<'e>>>,
+    ) -> Result<f64> {
+        let mut written = Vec::new();
+        let figure = drained_rate(store, meter, || {
+            written = write()?;
+            let count = written.iter().map(|part| part.len()).sum();
+            self.changes += count;
+            Ok(count)
+        })?;
+        written.into_iter().try_for_each(|part| spot_check(store, part, present))?;
+        Ok(figure)
     }
 }
 
-/// Commits entries, or their removal, one at a time, and returns those that fitted in the time.
-fn singles<'a>(
+/// Times `work` from empty buffers to empty buffers.
+pub fn drained_rate(
     store: &impl Store,
-    entries: Slice<'a>,
-    present: bool,
-    clock_interval: usize,
-    time: Duration,
-) -> Result<Slice<'a>> {
-    let done = for_a_while(entries, clock_interval, time, |chunk| {
-        chunk.iter().try_for_each(|(key, value)| store.write(key, present.then_some(value)))
-    })?;
-    Ok(entries.range(0..done))
-}
-
-/// Times `write` from empty buffers to empty buffers, and checks the entries that it returns.
-fn drained_rate<'a>(
-    store: &impl Store,
-    present: bool,
-    write: impl FnOnce() -> Result<Vec<Slice<'a>>>,
+    meter: &Meter,
+    work: impl FnOnce() -> Result<usize>,
 ) -> Result<f64> {
     store.drain()?;
-    let start = Instant::now();
-    let written = write()?;
-    store.drain()?;
-    let figure = rate(written.iter().map(|part| part.len()).sum(), start);
-    written.into_iter().try_for_each(|part| spot_check(store, part, present))?;
+    let figure = meter.rate(|| {
+        let count = work()?;
+        store.drain()?;
+        Ok(count)
+    })?;
     store.settle()?;
     Ok(figure)
+}
+
+/// Commits what a scan of `source` yields, in batches, and returns the entries a second.
+pub fn copy_rate<S: Store>(source: &S, copy: &S, meter: &Meter) -> Result<f64> {
+    drained_rate(copy, meter, || {
+        let (mut batch, mut count, mut outcome) = (Entries::default(), 0, Ok(()));
+        let mut laps = meter.laps();
+        source.scan(|key, value| {
+            batch.push((key, value));
+            count += 1;
+            if count % BATCH_LEN == 0 {
+                if outcome.is_ok() {
+                    outcome = copy.commit(batch.all());
+                }
+                batch.clear();
+                laps.lap();
+            }
+        })?;
+        outcome?;
+        copy.commit(batch.all())?;
+        Ok(count)
+    })
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use fjall::config::CompressionPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
 
-use super::{Durability, Lookup, Setup, Store, wait_while};
-use crate::data::{Slice, Sorted};
+use super::{Durability, Lookup, Setup, Store, Streamed, wait_while};
+use crate::data::{Dataset, Slice, Sorted};
 
 pub struct Fjall {
     keyspace: Keyspace,
@@ -27,7 +27,10 @@ impl Store for Fjall {
     }
 
     fn open(folder: &Path, setup: Setup) -> Result<Self> {
-        let database = Database::builder(folder).cache_size(setup.cache_bytes() as u64).open()?;
+        let database = Database::builder(folder)
+            .cache_size(setup.cache_bytes() as u64)
+            .journal_compression(CompressionType::None)
+            .open()?;
         let keyspace = database.keyspace("map", || {
             KeyspaceCreateOptions::default()
                 .manual_journal_persist(true)
@@ -83,5 +86,15 @@ impl Store for Fjall {
 
     fn settle(&self) -> Result<()> {
         wait_while(|| Ok(self.database.active_compactions() > 0))
+    }
+}
+
+impl Streamed for Fjall {
+    fn build_streamed(folder: &Path, setup: Setup, data: &Dataset) -> Result<Self> {
+        let store = Self::open(folder, setup)?;
+        let mut ingestion = store.keyspace.start_ingestion()?;
+        data.stream(0..data.len(), |key, value| Ok(ingestion.write(key, value)?))?;
+        ingestion.finish()?;
+        Ok(store)
     }
 }

@@ -1,40 +1,68 @@
-//! hashindex itself: its default table, its B-tree and its multimap.
+//! hashindex itself: its default table, through the handle and snapshots.
 
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Result, bail};
-use hashindex::{Batch, BulkOptions, HashIndex, Table, kind};
+use anyhow::Result;
+use hashindex::{Batch, BulkOptions, HashIndex, ReadMode};
 
-use super::{Durability, Lookup, Multimap, Setup, Store, ValueCheck};
-use crate::data::Slice;
+use super::{Durability, Lookup, Setup, Store, Streamed};
+use crate::data::{Dataset, Slice};
 
-const FILE_NAME: &str = "data.idx";
-const TABLE_NAME: &str = "table";
+pub const FILE_NAME: &str = "data.idx";
 
-fn open_index(folder: &Path, setup: Setup) -> Result<HashIndex> {
+pub fn open_index(folder: &Path, setup: Setup, read_mode: ReadMode) -> Result<HashIndex> {
     let durability = match setup.durability {
         Durability::Synced => hashindex::Durability::Synced,
         Durability::Flushed => hashindex::Durability::Flushed,
         Durability::Deferred => hashindex::Durability::Deferred,
     };
     let options = HashIndex::options().durability(durability).keep_log(setup.keep_log);
-    Ok(options.open(folder.join(FILE_NAME))?)
+    Ok(options.read_mode(read_mode).open_or_create(folder.join(FILE_NAME))?)
 }
 
-pub struct Hash {
-    index: HashIndex,
-    /// Kept between commits for its memory.
-    batch: Mutex<Batch>,
-}
+/// A batch that is kept between commits for its memory.
+#[derive(Default)]
+pub struct KeptBatch(Mutex<Batch>);
 
-impl Hash {
-    fn new(index: HashIndex) -> Self {
-        Self { index, batch: Mutex::new(Batch::new()) }
+impl KeptBatch {
+    pub fn commit(&self, index: &HashIndex, fill: impl FnOnce(&mut Batch)) -> Result<()> {
+        let mut batch = self.0.lock().expect("an earlier commit panicked");
+        batch.clear();
+        fill(&mut batch);
+        Ok(index.commit(&batch)?)
     }
 }
 
-impl Store for Hash {
+pub type Hash = DefaultTable<false>;
+pub type Positioned = DefaultTable<true>;
+
+pub struct DefaultTable<const POSITIONED: bool> {
+    pub(super) index: HashIndex,
+    batch: KeptBatch,
+}
+
+impl<const POSITIONED: bool> DefaultTable<POSITIONED> {
+    fn new(index: HashIndex) -> Self {
+        Self { index, batch: KeptBatch::default() }
+    }
+
+    pub fn open_read_only(folder: &Path) -> Result<Self> {
+        Ok(Self::new(HashIndex::open_read_only(folder.join(FILE_NAME))?))
+    }
+}
+
+impl Streamed for Hash {
+    fn build_streamed(folder: &Path, _: Setup, data: &Dataset) -> Result<Self> {
+        let mut loader = HashIndex::bulk_loader(folder.join(FILE_NAME))?;
+        data.stream(0..data.len(), |key, value| Ok(loader.add(key, value)?))?;
+        Ok(Self::new(loader.finish()?))
+    }
+}
+
+impl<const POSITIONED: bool> Store for DefaultTable<POSITIONED> {
+    const HAS_OWN_CACHE: bool = POSITIONED;
+
     fn build(folder: &Path, setup: Setup, entries: Slice) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let mut loader = match setup.memory_bytes {
@@ -46,7 +74,8 @@ impl Store for Hash {
     }
 
     fn open(folder: &Path, setup: Setup) -> Result<Self> {
-        open_index(folder, setup).map(Self::new)
+        let read_mode = if POSITIONED { ReadMode::Positioned } else { ReadMode::Mapped };
+        open_index(folder, setup, read_mode).map(Self::new)
     }
 
     fn close(self) -> Result<()> {
@@ -74,13 +103,9 @@ impl Store for Hash {
     }
 
     fn commit(&self, entries: Slice) -> Result<()> {
-        let mut batch = self.batch.lock().expect("an earlier commit panicked");
-        batch.clear();
-        for (key, value) in entries.iter() {
-            batch.insert(key, value);
-        }
-        self.index.commit(&batch)?;
-        Ok(())
+        self.batch.commit(&self.index, |batch| {
+            entries.iter().for_each(|(key, value)| batch.insert(key, value));
+        })
     }
 
     fn write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
@@ -93,66 +118,5 @@ impl Store for Hash {
 
     fn drain(&self) -> Result<()> {
         Ok(self.index.checkpoint()?)
-    }
-}
-
-/// The B-tree takes part in builds and lookups only.
-pub struct Btree(Table<kind::Ordered>);
-
-impl Store for Btree {
-    fn build(folder: &Path, _: Setup, entries: Slice) -> Result<Self> {
-        let path = folder.join(FILE_NAME);
-        let mut loader = BulkOptions::new().create_with_table::<kind::Ordered>(path, TABLE_NAME)?;
-        entries.iter().try_for_each(|(key, value)| loader.add(key, value))?;
-        Ok(Self(loader.finish()?))
-    }
-
-    fn open(folder: &Path, setup: Setup) -> Result<Self> {
-        Ok(Self(open_index(folder, setup)?.open_or_create_table(TABLE_NAME)?))
-    }
-
-    fn holds(&self, key: &[u8], expected: Option<&[u8]>) -> Result<bool> {
-        self.snapshot()?(key, expected)
-    }
-
-    fn snapshot(&self) -> Result<impl Lookup> {
-        let snapshot = self.0.snapshot();
-        Ok(move |key: &[u8], expected: Option<&[u8]>| Ok(snapshot.get(key)?.as_deref() == expected))
-    }
-
-    fn scan(&self, _: impl FnMut(&[u8], &[u8])) -> Result<()> {
-        bail!("no row scans the B-tree")
-    }
-
-    fn commit(&self, _: Slice) -> Result<()> {
-        bail!("no row writes to the B-tree")
-    }
-
-    fn write(&self, _: &[u8], _: Option<&[u8]>) -> Result<()> {
-        bail!("no row writes to the B-tree")
-    }
-
-    fn drain(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-pub struct Multi(Table<kind::Multi>);
-
-impl Multimap for Multi {
-    fn build(folder: &Path, pairs: Slice) -> Result<Self> {
-        let path = folder.join(FILE_NAME);
-        let mut loader = BulkOptions::new().create_with_table::<kind::Multi>(path, TABLE_NAME)?;
-        pairs.iter().try_for_each(|(key, value)| loader.add(key, value))?;
-        Ok(Self(loader.finish()?))
-    }
-
-    fn snapshot(&self) -> Result<impl FnMut(Slice) -> Result<bool>> {
-        let snapshot = self.0.snapshot();
-        Ok(move |expected: Slice| {
-            let mut check = ValueCheck::new(expected);
-            snapshot.for_each_value(check.key(), |value| check.see(value))?;
-            Ok(check.passed())
-        })
     }
 }

@@ -3,6 +3,7 @@
 pub mod candystore;
 pub mod fjall;
 pub mod hashindex;
+pub mod interfaces;
 pub mod lmdb;
 pub mod redb;
 pub mod rocksdb;
@@ -13,13 +14,21 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::data::Slice;
+use crate::data::{Dataset, Slice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum StoreId {
     Hashindex,
     /// The B-tree bundled with hashindex
     Btree,
+    /// hashindex through transactions
+    Transaction,
+    /// hashindex through a named table
+    NamedTable,
+    /// hashindex through a multimap with one value for each key
+    Multimap,
+    /// hashindex with positioned reads
+    Positioned,
     Lmdb,
     Redb,
     Fjall,
@@ -32,7 +41,7 @@ pub enum StoreId {
 
 impl StoreId {
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Hashindex | Self::Btree | Self::Bare)
+        (Self::Lmdb..=Self::Candystore).contains(&self)
     }
 }
 
@@ -124,6 +133,12 @@ pub trait Store: Sized + Sync {
     }
 }
 
+/// A store that can load more entries than fit in memory.
+pub trait Streamed: Store {
+    /// Loads a data set whose keys ascend with their numbers into an empty folder, durably.
+    fn build_streamed(folder: &Path, setup: Setup, data: &Dataset) -> Result<Self>;
+}
+
 /// A map from keys to sets of values.
 pub trait Multimap: Sized {
     /// Loads unsorted pairs into an empty folder, durably.
@@ -174,7 +189,9 @@ pub fn in_parallel<P: Send, T: Send>(
 
 /// How many threads are worth starting to load this many entries.
 fn loader_count(entries: Slice) -> usize {
-    (entries.len() / 50_000).clamp(1, rayon::current_num_threads())
+    let (key, value) = entries.get(0);
+    (entries.len() * (100 + key.len() + value.len()) / 5_000_000)
+        .clamp(1, rayon::current_num_threads())
 }
 
 /// Polls until `busy` has been false for a little while.

@@ -1,15 +1,19 @@
 //! RocksDB.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use rayon::prelude::*;
 use rocksdb::{
     BlockBasedOptions, Cache, DB, DBCompressionType, DataBlockIndexType, IngestExternalFileOptions,
     Options, ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
 };
 
-use super::{Durability, Setup, Store, in_parallel, loader_count, wait_while};
-use crate::data::{Slice, Sorted};
+use super::{Durability, Setup, Store, Streamed, in_parallel, loader_count, wait_while};
+use crate::data::{Dataset, Slice, Sorted};
+
+/// The size that RocksDB gives its own table files.
+const TABLE_FILE_BYTES: usize = 64 << 20;
 
 pub struct RocksDb {
     database: DB,
@@ -35,27 +39,54 @@ fn options(setup: Setup) -> Result<Options> {
     Ok(options)
 }
 
+impl RocksDb {
+    fn write_table(
+        &self,
+        number: usize,
+        fill: impl FnOnce(&mut SstFileWriter) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let path = self.database.path().join(format!("part-{number}"));
+        let mut writer = SstFileWriter::create(&self.options);
+        writer.open(&path)?;
+        fill(&mut writer)?;
+        writer.finish()?;
+        Ok(path)
+    }
+
+    fn ingest(self, tables: Vec<PathBuf>) -> Result<Self> {
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        self.database.ingest_external_file_opts(&options, tables)?;
+        Ok(self)
+    }
+}
+
+impl Streamed for RocksDb {
+    fn build_streamed(folder: &Path, setup: Setup, data: &Dataset) -> Result<Self> {
+        let store = Self::open(folder, setup)?;
+        let tables = data.runs(TABLE_FILE_BYTES).into_par_iter().map(|run| {
+            store.write_table(run.start, |table| {
+                data.stream(run, |key, value| Ok(table.put(key, value)?))
+            })
+        });
+        let tables = tables.collect::<Result<_>>()?;
+        store.ingest(tables)
+    }
+}
+
 impl Store for RocksDb {
     const HAS_OWN_CACHE: bool = true;
 
     fn build(folder: &Path, setup: Setup, entries: Slice) -> Result<Self> {
         let store = Self::open(folder, setup)?;
         let sorted = Sorted::new(entries);
-        let files =
-            in_parallel(sorted.split(loader_count(entries)).enumerate(), |(number, part)| {
-                let path = folder.join(format!("part-{number}"));
-                let mut writer = SstFileWriter::create(&store.options);
-                writer.open(&path)?;
-                for (key, value) in part {
-                    writer.put(key, value)?;
-                }
-                writer.finish()?;
-                Ok(path)
-            })?;
-        let mut ingest = IngestExternalFileOptions::default();
-        ingest.set_move_files(true);
-        store.database.ingest_external_file_opts(&ingest, files)?;
-        Ok(store)
+        let parts = sorted.split(loader_count(entries)).enumerate();
+        let tables = in_parallel(parts, |(number, mut part)| {
+            store.write_table(number, |table| {
+                Ok(part.try_for_each(|(key, value)| table.put(key, value))?)
+            })
+        })?;
+        store.ingest(tables)
     }
 
     fn open(folder: &Path, setup: Setup) -> Result<Self> {

@@ -1,31 +1,40 @@
 //! Holds the figures, and prints them as Markdown.
 
+mod costs;
+mod plots;
+mod text;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use clap::ValueEnum;
+use text::{cell, print_header, print_row, scaled};
+pub use text::{figure, name, title};
 
 use crate::data::Shape;
-use crate::measure::{Case, Cold, Measure, Unit, Workload};
+use crate::measure::{Case, Costs, Unit, Workload};
 use crate::stores::StoreId;
 use crate::targets::{Reference, Target};
 
-/// One store's figures for one case, in ascending order.
+/// One store's figures for one case.
 #[derive(Default)]
-pub struct Samples(Vec<f64>);
+pub struct Samples {
+    /// In ascending order.
+    figures: Vec<f64>,
+    pub costs: Option<Costs>,
+}
 
 impl Samples {
     pub fn push(&mut self, figure: f64) {
-        self.0.push(figure);
-        self.0.sort_by(f64::total_cmp);
+        self.figures.push(figure);
+        self.figures.sort_by(f64::total_cmp);
     }
 
     pub fn median(&self) -> f64 {
-        f64::midpoint(self.0[(self.0.len() - 1) / 2], self.0[self.0.len() / 2])
+        harness::stats::median(&self.figures)
     }
 
     fn describe(&self, unit: Unit) -> String {
         let median = figure(unit, self.median());
-        match self.0[..] {
+        match self.figures[..] {
             [low, .., high] => format!("{median} ±{:.0}%", 50.0 * (high - low) / self.median()),
             _ => median,
         }
@@ -42,8 +51,12 @@ pub struct Results {
 impl Results {
     pub fn describe(&self, workload: Workload) -> String {
         let shape = match workload.shape {
-            Shape::Small => "(8+8 B)".into(),
-            Shape::Large => "(24+150 B)".into(),
+            Shape::Small | Shape::SmallStreamed => "(8+8 B)".into(),
+            Shape::Large | Shape::LargeStreamed => "(24+150 B)".into(),
+            Shape::KeysOnly => "(8+0 B)".into(),
+            Shape::HalfPage => "(24+2,100 B)".into(),
+            Shape::Kib64 => "(24 B + 64 KiB)".into(),
+            Shape::Mib1 => "(24 B + 1 MiB)".into(),
             other => name(other),
         };
         let (number, prefix) = scaled(self.sizes[&workload] as f64);
@@ -54,16 +67,20 @@ impl Results {
         Some(self.figures.get(&case)?.get(&store)?.median())
     }
 
+    /// The case and the store that the target is set against, if any was measured.
+    fn rival(&self, target: Target) -> Option<(Case, StoreId)> {
+        let (case, store) = target.reference_case()?;
+        let best = || Some(best_peer(case.measure.unit(), self.figures.get(&case)?)?.0);
+        Some((case, store.or_else(best)?))
+    }
+
     /// What the target is set against and its figure, if that was measured.
     fn reference(&self, target: Target) -> Option<(String, f64)> {
         if let Reference::Fixed(limit) = target.reference {
             return Some(("limit".into(), limit));
         }
-        let (case, store) = target.reference_case()?;
-        let (store, median) = match store {
-            Some(store) => (store, self.median(case, store)?),
-            None => best_peer(case.measure.unit(), self.figures.get(&case)?)?,
-        };
+        let (case, store) = self.rival(target)?;
+        let median = self.median(case, store)?;
         let label = if case.workload != target.case.workload {
             format!("{} at {}", name(store), self.describe(case.workload))
         } else if case.measure != target.case.measure {
@@ -72,6 +89,11 @@ impl Results {
             name(store)
         };
         Some((label, median))
+    }
+
+    fn ratio(&self, target: Target) -> Option<f64> {
+        let ours = self.median(target.case, target.store)?;
+        Some(target.case.measure.unit().advantage(ours, self.reference(target)?.1))
     }
 
     pub fn print_ratios(&self, targets: &[Target]) {
@@ -86,11 +108,9 @@ impl Results {
             let Target { case, store, ratio: goal, .. } = target;
             let unit = case.measure.unit();
             let (ours, reference) = (self.median(case, store), self.reference(target));
-            let ratio =
-                ours.zip(reference.as_ref()).map(|(ours, other)| unit.advantage(ours, other.1));
-            let prefix = if store == StoreId::Btree { "B-tree: " } else { "" };
+            let ratio = self.ratio(target);
             print_row(&[
-                format!("{prefix}{}", title(case.measure)),
+                work(target),
                 self.describe(case.workload),
                 cell(ours.map(|ours| figure(unit, ours))),
                 cell(reference.map(|(label, other)| format!("{label} {}", figure(unit, other)))),
@@ -114,77 +134,15 @@ impl Results {
     }
 }
 
+fn work(Target { case, store, .. }: Target) -> String {
+    match store {
+        StoreId::Hashindex => title(case.measure),
+        _ => format!("{} ({})", title(case.measure), name(store)),
+    }
+}
+
 pub fn best_peer(unit: Unit, figures: &BTreeMap<StoreId, Samples>) -> Option<(StoreId, f64)> {
     let peers = figures.iter().filter(|(store, _)| store.is_peer());
     let medians = peers.map(|(&store, samples)| (store, samples.median()));
     medians.max_by(|a, b| unit.advantage(a.1, b.1).total_cmp(&1.0))
-}
-
-/// The name that the command line knows a value by.
-pub fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is hidden").get_name().into()
-}
-
-pub fn title(measure: Measure) -> String {
-    match measure {
-        Measure::Build => "Bulk build".into(),
-        Measure::BuildIn4MiB => "Bulk build in 4 MiB".into(),
-        Measure::Size => "File size per entry".into(),
-        Measure::Hit => "Hit".into(),
-        Measure::Miss => "Miss".into(),
-        Measure::GetMany => "`get_many`".into(),
-        Measure::HitOnTwoThreads => "Hit on 2 threads".into(),
-        Measure::Scan => "Full scan".into(),
-        Measure::Open => "Open after a clean close".into(),
-        Measure::Cold(Cold::Hit) => "Hit beyond memory".into(),
-        Measure::Cold(Cold::BytesPerHit) => "Read per hit beyond memory".into(),
-        Measure::Cold(Cold::GetMany) => "`get_many` beyond memory".into(),
-        Measure::Cold(Cold::Miss) => "Miss beyond memory".into(),
-        Measure::HitThroughHandle => "Hit through the handle, buffers in use".into(),
-        Measure::Commits => "Synced commits of 1,000".into(),
-        Measure::LongCommits => "Synced commits of 1,000, sustained".into(),
-        Measure::WorstCommit => "Worst commit".into(),
-        Measure::SyncedSingles { threads: 1 } => "Synced single commits".into(),
-        Measure::SyncedSingles { threads } => format!("Synced single commits, {threads} threads"),
-        Measure::Unsynced(durability, change) => {
-            format!("{change:?}, one at a time, {durability:?}")
-        }
-        Measure::Recovery => "Recovery".into(),
-        Measure::SizeAfterChurn => "File size after churn".into(),
-    }
-}
-
-pub fn figure(unit: Unit, value: f64) -> String {
-    match unit {
-        Unit::PerSecond => {
-            let (number, prefix) = scaled(value);
-            let decimals = if number < 10.0 { 2 } else { usize::from(number < 100.0) };
-            format!("{number:.decimals$} {prefix}/s")
-        }
-        Unit::Seconds => format!("{:.2} ms", value * 1e3),
-        Unit::Bytes => format!("{value:.1} B"),
-        Unit::TimesLiveData => format!("{value:.2} × live data"),
-    }
-}
-
-fn scaled(value: f64) -> (f64, &'static str) {
-    match value {
-        1e6.. => (value / 1e6, "M"),
-        1e3.. => (value / 1e3, "K"),
-        _ => (value, ""),
-    }
-}
-
-fn cell(text: Option<String>) -> String {
-    text.unwrap_or_else(|| "–".into())
-}
-
-fn print_header(names: Vec<String>) {
-    println!();
-    print_row(&names);
-    println!("|{}", "---|".repeat(names.len()));
-}
-
-fn print_row(cells: &[String]) {
-    println!("| {} |", cells.join(" | "));
 }
