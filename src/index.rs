@@ -241,8 +241,8 @@ impl HashIndex {
     }
 
     /// Reads the whole file into the operating system's cache, in long reads and where possible
-    /// into huge pages, so that the first lookups are as fast as later ones. For an index that
-    /// fits in memory. It does nothing where pages are read by position.
+    /// into huge pages, so that no lookup waits for the disk. Each page is still checked when it
+    /// is first met. On Linux only, and not for a file that is larger than memory.
     pub fn warm(&self) {
         self.engine().version.load().base.pages.warm();
     }

@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::error::Result;
 use crate::order::{Order, Span, same_bytes};
-use crate::pager::{BlockRef, Check, Pager, Pages, Zone};
+use crate::pager::{BlockRef, Pager, Pages, Zone};
 use crate::record::take_varint;
 use crate::tree::{self, Flow, Stored, Tree};
 
@@ -35,7 +35,7 @@ pub(crate) fn read_value<'a>(pages: &'a Pages, stored: Stored<'a>) -> Result<Cow
 
 #[inline(never)]
 fn read_long_value<'a>(pages: &'a Pages, pointer: &[u8]) -> Result<Cow<'a, [u8]>> {
-    Ok(pages.read(long_value_block(pointer), Check::Once)?.into_cow())
+    pages.read_long(long_value_block(pointer))
 }
 
 #[derive(Clone, Copy)]

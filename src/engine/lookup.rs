@@ -257,7 +257,7 @@ impl<'a> View<'a> {
         let places = group.iter().map(|(hash, key)| self.sought_by_hash(key.as_ref(), *hash).at);
         let buckets =
             places.map(|at| Ok((at, self.bucket_for(at.rank)?))).collect::<Result<Vec<_>>>()?;
-        pages.will_read_unchecked(
+        pages.will_read(
             buckets.iter().flat_map(|(_, (trees, _))| trees.both()).map(|tree| tree.root),
         );
         // An error waits for the lookup that it belongs to, which a buffer may yet answer.

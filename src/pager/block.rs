@@ -95,7 +95,7 @@ impl BlockRef {
 #[derive(Clone, Debug)]
 pub(crate) enum Block<'a> {
     Mapped(&'a [u8]),
-    Read(Arc<Vec<u8>>),
+    Read { pages: Arc<[u8]>, len: usize },
 }
 
 impl<'a> Block<'a> {
@@ -104,7 +104,7 @@ impl<'a> Block<'a> {
     pub(crate) fn part(&self, part: &[u8]) -> Cow<'a, [u8]> {
         match self {
             Self::Mapped(bytes) => Cow::Borrowed(&bytes[self.offset_of(part)..][..part.len()]),
-            Self::Read(_) => Cow::Owned(part.to_vec()),
+            Self::Read { .. } => Cow::Owned(part.to_vec()),
         }
     }
 
@@ -112,13 +112,6 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub(crate) fn offset_of(&self, part: &[u8]) -> usize {
         part.as_ptr().addr() - self.as_ptr().addr()
-    }
-
-    pub(crate) fn into_cow(self) -> Cow<'a, [u8]> {
-        match self {
-            Self::Mapped(bytes) => Cow::Borrowed(bytes),
-            Self::Read(bytes) => Cow::Owned(Arc::unwrap_or_clone(bytes)),
-        }
     }
 }
 
@@ -129,7 +122,7 @@ impl Deref for Block<'_> {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(bytes) => bytes,
-            Self::Read(bytes) => bytes,
+            Self::Read { pages, len } => &pages[..*len],
         }
     }
 }

@@ -5,9 +5,12 @@
 //! catches lost and misdirected writes as well as flipped bits. No live page is ever written.
 
 mod block;
+mod cache;
 mod extents;
 mod held;
+mod mapped;
 mod pages;
+mod readahead;
 mod space;
 mod writer;
 mod zone;

@@ -1,23 +1,16 @@
 //! Reading blocks: through a map, or with positioned reads and a bounded cache.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
-use quick_cache::Weighter;
-
+use super::cache::Cache;
+use super::mapped::Mapped;
+use super::readahead::Readahead;
 use super::writer::Sink;
 use super::{Block, BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Space};
 use crate::error::{Error, Result};
-use crate::limits::PAGE_BYTES;
-use crate::storage::memory::zeroed;
-use crate::storage::{Access, File, Mapping};
-
-/// More than a group of lookups takes in memory, even with its requests to read ahead.
-const COLD_GROUP_TIME: Duration = Duration::from_micros(100);
-/// What the cache spends on a block besides its bytes.
-const CACHE_OVERHEAD_BYTES: usize = 160;
+use crate::storage::{Access, File, usable_memory_bytes};
 
 /// How far a read trusts an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,66 +27,13 @@ pub(crate) struct Pages {
     file: Arc<File>,
     end: PageNo,
     source: Source,
+    readahead: Arc<Readahead>,
 }
 
 #[derive(Clone)]
 enum Source {
-    Mapped(Arc<Mapped>),
-    Cached(Arc<Cache>),
-}
-
-struct Mapped {
-    map: Arc<Mapping>,
-    /// A bit for each page that starts a checked block.
-    checked: Box<[AtomicU64]>,
-    is_cold: AtomicBool,
-}
-
-type Cache = quick_cache::sync::Cache<PageNo, (BlockRef, Arc<Vec<u8>>), ByBytes>;
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl Weighter<PageNo, (BlockRef, Arc<Vec<u8>>)> for ByBytes {
-    fn weight(&self, _: &PageNo, (_, bytes): &(BlockRef, Arc<Vec<u8>>)) -> u64 {
-        (bytes.capacity() + CACHE_OVERHEAD_BYTES) as u64
-    }
-}
-
-impl Mapped {
-    fn new(map: Arc<Mapping>) -> Self {
-        Self { checked: zeroed(map.capacity() / PAGE_BYTES / 64 + 1), map, is_cold: true.into() }
-    }
-
-    /// Reserves room to grow into. Readers of an outgrown map keep it.
-    fn of(file: &File, end: PageNo, min_bytes: u64) -> Result<Option<Self>> {
-        let Some(map) = file.map((end.offset() * 4).max(min_bytes))? else {
-            return Ok(None);
-        };
-        map.advise(Access::Random, 0..map.capacity());
-        Ok(Some(Self::new(Arc::new(map))))
-    }
-
-    #[inline(always)]
-    fn checked_bit(&self, page: PageNo) -> Option<(&AtomicU64, u64)> {
-        Some((self.checked.get(page.0 as usize / 64)?, 1 << (page.0 % 64)))
-    }
-
-    fn set_checked(&self, page: PageNo, is_checked: bool) {
-        match self.checked_bit(page) {
-            Some((word, bit)) if is_checked => word.fetch_or(bit, Relaxed),
-            Some((word, bit)) => word.fetch_and(!bit, Relaxed),
-            None => 0,
-        };
-    }
-}
-
-impl Source {
-    fn cached(cache_bytes: u64) -> Self {
-        // The estimate only sizes the cache's first tables and its list of recent evictions.
-        let block_count = (cache_bytes as usize / PAGE_BYTES).clamp(1, 1 << 20);
-        Self::Cached(Arc::new(Cache::with_weighter(block_count, cache_bytes, ByBytes)))
-    }
+    Mapped(Mapped),
+    Cached(Cache),
 }
 
 impl Pages {
@@ -105,10 +45,10 @@ impl Pages {
         cache_bytes: usize,
     ) -> Result<Self> {
         let source = match min_map_bytes.map_or(Ok(None), |min| Mapped::of(&file, end, min))? {
-            Some(mapped) => Source::Mapped(Arc::new(mapped)),
-            None => Source::cached(cache_bytes as u64),
+            Some(mapped) => Source::Mapped(mapped),
+            None => Source::Cached(Cache::new(cache_bytes as u64)),
         };
-        Ok(Self { file, end, source })
+        Ok(Self { file, end, source, readahead: Arc::new(Readahead::new(end)) })
     }
 
     /// Follows the file to a new end.
@@ -118,8 +58,7 @@ impl Pages {
         {
             let unmappable =
                 || Error::io("map", self.file.path(), std::io::ErrorKind::Unsupported.into());
-            self.source =
-                Source::Mapped(Arc::new(Mapped::of(&self.file, end, 0)?.ok_or_else(unmappable)?));
+            self.source = Source::Mapped(Mapped::of(&self.file, end, 0)?.ok_or_else(unmappable)?);
         }
         self.end = end;
         Ok(())
@@ -128,8 +67,8 @@ impl Pages {
     /// Forgets what was checked or cached, because another handle may have reused any page.
     pub(crate) fn forget_all(&mut self) {
         self.source = match &self.source {
-            Source::Mapped(old) => Source::Mapped(Arc::new(Mapped::new(old.map.clone()))),
-            Source::Cached(old) => Source::cached(old.capacity()),
+            Source::Mapped(old) => Source::Mapped(Mapped::unchecked(old.map.clone())),
+            Source::Cached(old) => Source::Cached(Cache::new(old.capacity_bytes())),
         };
     }
 
@@ -137,7 +76,7 @@ impl Pages {
     pub(super) fn forget(&self, page: PageNo) {
         match &self.source {
             Source::Mapped(mapped) => mapped.set_checked(page, false),
-            Source::Cached(cache) => drop(cache.remove(&page)),
+            Source::Cached(cache) => cache.remove(page),
         }
     }
 
@@ -157,7 +96,7 @@ impl Pages {
     pub(crate) fn heap_bytes(&self) -> usize {
         match &self.source {
             Source::Mapped(_) => self.end.0 as usize / 8,
-            Source::Cached(cache) => cache.weight() as usize,
+            Source::Cached(cache) => cache.heap_bytes(),
         }
     }
 
@@ -166,9 +105,8 @@ impl Pages {
     pub(crate) fn checked(&self, block: BlockRef) -> Option<&[u8]> {
         let Source::Mapped(mapped) = &self.source else { return None };
         let start = block.first_page().offset() as usize;
-        let (word, bit) = mapped.checked_bit(block.first_page())?;
-        let is_checked =
-            start + block.len() <= self.end.offset() as usize && word.load(Relaxed) & bit != 0;
+        let is_checked = start + block.len() <= self.end.offset() as usize
+            && mapped.is_checked(block.first_page());
         is_checked.then(|| mapped.map.pinned(start..start + block.len()))
     }
 
@@ -183,36 +121,60 @@ impl Pages {
     #[inline(never)]
     fn read_and_check(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
         let pages = self.pages_of(block)?;
-        let check_crc = |bytes: &[u8]| self.check_crc(block, crc32fast::hash(bytes));
-        match &self.source {
+        let found = match &self.source {
             Source::Mapped(mapped) => {
-                if block.page_count() > 1 && check == Check::Once {
-                    self.advise(Access::Soon, pages.clone());
+                if block.page_count() > 1 {
+                    self.will_read_pages(pages.clone());
                 }
                 let bytes = mapped.map.pinned(byte_range(&pages));
-                let outcome = check_crc(bytes);
+                let outcome = self.check_crc(block, crc32fast::hash(bytes));
                 mapped.set_checked(pages.start, outcome.is_ok());
-                outcome?;
-                Ok(Block::Mapped(&bytes[..block.len()]))
+                outcome.map(|()| Block::Mapped(&bytes[..block.len()]))?
             }
             Source::Cached(cache) => {
-                if check == Check::Once
-                    && let Some((cached, bytes)) = cache.get(&pages.start)
-                    && cached == block
-                {
-                    return Ok(Block::Read(bytes));
+                let cache = (check == Check::Once).then_some(cache);
+                if let Some(pages) = cache.and_then(|cache| cache.get(block)) {
+                    return Ok(Block::Read { pages, len: block.len() });
                 }
-                let mut bytes = vec![0; block.page_count() as usize * PAGE_BYTES];
-                self.file.read(&mut bytes, pages.start.offset())?;
-                check_crc(&bytes)?;
-                bytes.truncate(block.len());
-                let bytes = Arc::new(bytes);
-                if check == Check::Once {
-                    cache.insert(pages.start, (block, bytes.clone()));
-                }
-                Ok(Block::Read(bytes))
+                let mut pages: Arc<[u8]> =
+                    std::iter::repeat_n(0, byte_range(&pages).len()).collect();
+                self.read_into(block, Arc::make_mut(&mut pages))?;
+                cache.inspect(|cache| cache.insert(block, pages.clone()));
+                Block::Read { pages, len: block.len() }
             }
+        };
+        if check == Check::Once
+            && let Some(stride) = self.readahead.next_stride()
+        {
+            self.will_read_pages(stride);
         }
+        Ok(found)
+    }
+
+    fn read_into(&self, block: BlockRef, pages: &mut [u8]) -> Result<()> {
+        self.file.read(pages, block.first_page().offset())?;
+        self.check_crc(block, crc32fast::hash(pages))
+    }
+
+    /// Reads a block that the caller keeps, and that may be very long.
+    pub(crate) fn read_long(&self, block: BlockRef) -> Result<Cow<'_, [u8]>> {
+        match &self.source {
+            Source::Cached(cache) if !cache.has_room_for(block) => {
+                let mut bytes = vec![0; byte_range(&self.pages_of(block)?).len()];
+                self.read_into(block, &mut bytes)?;
+                bytes.truncate(block.len());
+                return Ok(Cow::Owned(bytes));
+            }
+            // Once evicted, it would come back a page at a time.
+            Source::Mapped(mapped)
+                if !self.readahead.fits_easily(self.end)
+                    && mapped.is_checked(block.first_page()) =>
+            {
+                self.will_read_pages(block.pages());
+            }
+            _ => {}
+        }
+        self.read(block, Check::Once).map(|block| block.part(&block))
     }
 
     /// Reads a block of any length in little memory. The pieces count only if this succeeds.
@@ -262,29 +224,24 @@ impl Pages {
         }
     }
 
-    /// Runs a group of lookups, and tells it whether the last group had to wait for the disk.
-    /// Only the time taken shows that, as a mapped page is evicted without notice.
+    /// Runs a group of lookups, and tells it whether the last group went to the disk.
     #[inline]
     pub(crate) fn paced<T>(&self, lookups: impl FnOnce(bool) -> T) -> T {
-        let Source::Mapped(mapped) = &self.source else { return lookups(false) };
-        let (was_cold, start) = (mapped.is_cold.load(Relaxed), Instant::now());
-        let done = lookups(was_cold);
-        if (start.elapsed() > COLD_GROUP_TIME) != was_cold {
-            mapped.is_cold.store(!was_cold, Relaxed);
-        }
-        done
+        self.readahead.paced(lookups)
     }
 
     /// Starts to read `blocks` from the disk, in long requests where they adjoin.
     pub(crate) fn will_read(&self, blocks: impl Iterator<Item = BlockRef>) {
+        let is_cached =
+            |block| matches!(&self.source, Source::Cached(cache) if cache.contains(block));
         let mut run = PageNo(0)..PageNo(0);
-        for pages in blocks.map(BlockRef::pages) {
+        for pages in blocks.filter(|&block| !is_cached(block)).map(BlockRef::pages) {
             if pages.start != run.end {
-                self.advise(Access::Soon, std::mem::replace(&mut run, pages.clone()));
+                self.will_read_pages(std::mem::replace(&mut run, pages.clone()));
             }
             run.end = pages.end;
         }
-        self.advise(Access::Soon, run);
+        self.will_read_pages(run);
     }
 
     /// As [`Self::will_read`], for those of `blocks` that were never read, and so may be cold.
@@ -292,14 +249,28 @@ impl Pages {
         self.will_read(blocks.into_iter().filter(|&block| self.checked(block).is_none()));
     }
 
-    pub(crate) fn warm(&self) {
-        self.advise(Access::Whole, PageNo(0)..self.end);
+    fn will_read_pages(&self, pages: Range<PageNo>) {
+        let pages = pages.start..pages.end.min(self.end);
+        match &self.source {
+            Source::Mapped(mapped) => mapped.map.advise(Access::Soon, byte_range(&pages)),
+            Source::Cached(_) => self.file.will_read(pages.start.offset()..pages.end.offset()),
+        }
     }
 
-    fn advise(&self, access: Access, pages: Range<PageNo>) {
-        if let Source::Mapped(mapped) = &self.source {
-            mapped.map.advise(access, byte_range(&pages));
+    /// Reads the file into the system's cache, or returns `false` if it is too large for that.
+    pub(crate) fn warm(&self) -> bool {
+        let all = PageNo(0)..self.end;
+        if self.end.offset() > usable_memory_bytes() {
+            return false;
         }
+        // A map of its own, because one that has asked for huge pages reads 2 MiB at every fault.
+        if self.is_mapped()
+            && let Ok(Some(map)) = self.file.map(self.end.offset())
+        {
+            map.advise(Access::Whole, byte_range(&all));
+        }
+        self.will_read_pages(all);
+        true
     }
 
     #[cold]

@@ -99,6 +99,10 @@ impl File {
         self.handle.start_writeback(range);
     }
 
+    pub(crate) fn will_read(&self, range: Range<u64>) {
+        self.handle.will_read(range);
+    }
+
     pub(crate) fn map(&self, capacity_bytes: u64) -> Result<Option<Mapping>> {
         self.named("map", self.handle.map(capacity_bytes))
     }

@@ -105,6 +105,10 @@ impl StorageFile for RealFile {
         platform::start_writeback(&self.file, range);
     }
 
+    fn will_read(&self, range: Range<u64>) {
+        platform::will_read(&self.file, range);
+    }
+
     fn map(&self, capacity_bytes: u64) -> io::Result<Option<Mapping>> {
         platform::MAPS_PAST_END.then(|| Mapping::of_file(&self.file, capacity_bytes)).transpose()
     }

@@ -21,7 +21,7 @@ pub(crate) use file::File;
 pub use file_system::FileSystem;
 pub(crate) use home::{Home, Staging, WriteLock};
 pub use mapping::Mapping;
-pub(crate) use platform::Access;
+pub(crate) use platform::{Access, has_read_from_disk, usable_memory_bytes};
 
 /// How [`Storage::open`] treats a file. No mode truncates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +109,9 @@ pub trait StorageFile: Debug + Send + Sync {
 
     /// A hint that `range` is complete, and a sync will follow.
     fn start_writeback(&self, _range: Range<u64>) {}
+
+    /// A hint that `range` is about to be read.
+    fn will_read(&self, _range: Range<u64>) {}
 
     /// Maps `capacity_bytes` for reading, which may reach past the end of the file. Later writes
     /// show through. With `None`, the index uses positioned reads.

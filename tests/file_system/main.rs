@@ -4,6 +4,8 @@
 mod kills;
 mod names;
 mod permissions;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod readahead;
 #[cfg(target_os = "linux")]
 mod volumes;
 

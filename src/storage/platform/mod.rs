@@ -16,12 +16,12 @@ pub(super) use windows::*;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod linux;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-pub(super) use linux::*;
+pub(crate) use linux::*;
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 mod portable;
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-pub(super) use portable::*;
+pub(crate) use portable::*;
 
 /// Maps reserve room for the file to grow into, which takes Unix and a wide address space.
 /// On OpenBSD a map need not show later writes.

@@ -25,6 +25,16 @@ pub(crate) fn is_pinned(_file: &File, _sequences: Range<u64>) -> io::Result<bool
 
 pub(crate) fn start_writeback(_file: &File, _range: Range<u64>) {}
 
+pub(crate) fn will_read(_file: &File, _range: Range<u64>) {}
+
+pub(crate) fn has_read_from_disk() -> bool {
+    false
+}
+
+pub(crate) fn usable_memory_bytes() -> u64 {
+    u64::MAX
+}
+
 pub(crate) fn advise(_map: &MmapRaw, _access: Access, _range: Range<usize>) {}
 
 pub(crate) fn prefer_huge_pages<T>(_memory: &[T]) {}

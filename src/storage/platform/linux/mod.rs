@@ -5,6 +5,9 @@
 //! It does not meet the writer's lock, which is `flock`.
 #![expect(unsafe_code, reason = "system calls that std and rustix lack")]
 
+mod memory_limit;
+
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -12,10 +15,15 @@ use std::os::fd::AsRawFd;
 
 use libc::{c_int, c_short};
 use memmap2::{Advice, MmapRaw};
+pub(crate) use memory_limit::usable_memory_bytes;
 
 use super::Access;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// Linux cuts a request to read ahead down to a size that depends on the disk, by default this.
+const LONGEST_REQUEST_BYTES: usize = 128 << 10;
+/// Not every C library names it.
+const MADV_COLLAPSE: c_int = 25;
 
 pub(crate) fn pin(file: &File, sequence: u64) -> io::Result<()> {
     lock_call(file, libc::F_OFD_SETLK, libc::F_RDLCK, sequence, 1).map(drop)
@@ -54,16 +62,46 @@ pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
-pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
-    let hints: &[Advice] = match access {
-        Access::Random => &[Advice::Random],
-        Access::Soon => &[Advice::WillNeed],
-        Access::Whole => &[Advice::HugePage, Advice::PopulateRead],
-    };
-    for &hint in hints {
-        // An older kernel refuses some hints, and works without them.
-        let _ = map.advise_range(hint, range.start, range.len());
+fn requests(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let starts = range.clone().step_by(LONGEST_REQUEST_BYTES);
+    starts.map(move |start| start..range.end.min(start + LONGEST_REQUEST_BYTES))
+}
+
+pub(crate) fn will_read(file: &File, range: Range<u64>) {
+    for request in requests(range.start as usize..range.end as usize) {
+        let (start, len) = (request.start as i64, request.len() as i64);
+        // SAFETY: the descriptor is open, and the call touches no memory.
+        unsafe { libc::posix_fadvise(file.as_raw_fd(), start, len, libc::POSIX_FADV_WILLNEED) };
     }
+}
+
+/// Requires that `range` lies in the map.
+pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
+    // An older kernel refuses some hints, and works without them.
+    let hint = |advice, part: Range<usize>| drop(map.advise_range(advice, part.start, part.len()));
+    match access {
+        Access::Random => hint(Advice::Random, range),
+        Access::Soon => requests(range).for_each(|request| hint(Advice::WillNeed, request)),
+        Access::Whole => {
+            hint(Advice::HugePage, range.clone());
+            hint(Advice::PopulateRead, range.clone());
+            let start = map.as_mut_ptr().wrapping_add(range.start);
+            // SAFETY: this advice gathers cached pages into huge ones, with the same contents.
+            unsafe { libc::madvise(start.cast(), range.len(), MADV_COLLAPSE) };
+        }
+    }
+}
+
+/// Whether this thread has had the disk read since it last asked.
+pub(crate) fn has_read_from_disk() -> bool {
+    thread_local!(static SECTORS_READ: Cell<libc::c_long> = const { Cell::new(0) });
+    // SAFETY: zeros are a valid `rusage`, and the call takes a pointer to one.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage
+    };
+    SECTORS_READ.replace(usage.ru_inblock) != usage.ru_inblock
 }
 
 pub(crate) fn prefer_huge_pages<T>(memory: &[T]) {
