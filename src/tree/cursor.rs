@@ -1,11 +1,12 @@
 //! Reading a tree entry by entry, at the reader's pace, and past what is damaged.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::{Entry, Page, Tree};
 use crate::error::{Error, Result};
 use crate::order::{Order, Position, Span};
 use crate::pager::{Block, BlockRef, Check, Pages};
+use crate::record::Pair;
 
 /// A block that cannot be read, and the ranks that it puts out of reach.
 pub(crate) struct Gap {
@@ -24,9 +25,16 @@ pub(crate) struct Cursor<'a> {
     unread: Vec<Subtree>,
     leaf: Block<'a>,
     leaf_block: BlockRef,
-    /// Of the leaf's entries.
-    ranks: Vec<u64>,
+    entries: Vec<Parsed>,
     next_index: usize,
+}
+
+/// An entry of the cursor's leaf.
+struct Parsed {
+    rank: u64,
+    bytes: Range<usize>,
+    key_len: usize,
+    is_external: bool,
 }
 
 /// A tree with its span, which outlives the branch that it came from.
@@ -51,9 +59,9 @@ impl Subtree {
 impl<'a> Cursor<'a> {
     /// A cursor at its end.
     pub(crate) fn new(pages: &'a Pages, order: Order<'a>) -> Self {
-        let (unread, leaf_block, ranks, next_index) = Default::default();
+        let (unread, leaf_block, entries, next_index) = Default::default();
         let (first, leaf) = (Position::START, Block::Mapped(&[]));
-        Self { pages, order, first, unread, leaf, leaf_block, ranks, next_index }
+        Self { pages, order, first, unread, leaf, leaf_block, entries, next_index }
     }
 
     /// Where the last entry came from.
@@ -71,7 +79,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn next(&mut self) -> Result<Option<(Position<'_>, Entry<'_>)>, Box<Gap>> {
         self.load()?;
         let index = self.next_index;
-        self.next_index = self.ranks.len().min(index + 1);
+        self.next_index = self.entries.len().min(index + 1);
         Ok(self.entry(index))
     }
 
@@ -87,7 +95,9 @@ impl<'a> Cursor<'a> {
         &self,
         end: Option<Position<'_>>,
     ) -> Option<(Position<'_>, Entry<'_>)> {
-        self.ranks.get(self.next_index).filter(|&&rank| end.is_none_or(|end| rank <= end.rank))?;
+        self.entries
+            .get(self.next_index)
+            .filter(|next| end.is_none_or(|end| next.rank <= end.rank))?;
         self.front().filter(|(at, _)| at.is_before(end))
     }
 
@@ -101,7 +111,7 @@ impl<'a> Cursor<'a> {
     /// Reads on until an entry is in front, or none is left.
     #[inline]
     pub(crate) fn load(&mut self) -> Result<(), Box<Gap>> {
-        while self.next_index == self.ranks.len()
+        while self.next_index == self.entries.len()
             && let Some(subtree) = self.unread.pop()
         {
             let (tree, span) = (subtree.tree, subtree.span());
@@ -116,10 +126,9 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn entry(&self, index: usize) -> Option<(Position<'_>, Entry<'_>)> {
-        let rank = *self.ranks.get(index)?;
-        let entry = Page::parse(&self.leaf).and_then(|page| page.entry(index));
-        let entry = entry.expect("the leaf made sense when it was opened");
-        Some((Position { rank, key: entry.pair.key() }, entry))
+        let Parsed { rank, ref bytes, key_len, is_external } = *self.entries.get(index)?;
+        let pair = Pair { bytes: &self.leaf[bytes.clone()], key_len };
+        Some((Position { rank, key: pair.key() }, Entry { pair, is_external }))
     }
 
     fn open(&mut self, tree: Tree, span: Span<'_>) -> Result<()> {
@@ -135,15 +144,19 @@ impl<'a> Cursor<'a> {
             self.unread.extend(children.into_iter().rev());
             return Ok(());
         }
-        let mut last = None;
-        let rank_if_in_order = |index| {
-            let at = self.order.position(page.entry(index)?.pair.key());
-            let is_within = span.start <= at && at.is_before(span.end);
-            (is_within && last.replace(at) < Some(at)).then_some(at.rank)
-        };
-        let ranks: Option<_> = (0..page.len()).map(rank_if_in_order).collect();
-        (self.ranks, self.next_index) =
-            ranks.zip(page.seek(self.order, self.first)).ok_or_else(malformed)?;
+        let (mut entries, mut last) = (Vec::with_capacity(page.len()), None);
+        for index in 0..page.len() {
+            let Entry { pair, is_external } = page.entry(index).ok_or_else(malformed)?;
+            let at = self.order.position(pair.key());
+            if !(span.start <= at && at.is_before(span.end) && last.replace(at) < Some(at)) {
+                return Err(malformed());
+            }
+            let start = block.offset_of(pair.bytes);
+            let bytes = start..start + pair.bytes.len();
+            entries.push(Parsed { rank: at.rank, bytes, key_len: pair.key_len, is_external });
+        }
+        self.next_index = page.seek(self.order, self.first).ok_or_else(malformed)?;
+        self.entries = entries;
         (self.leaf, self.leaf_block) = (block, tree.root);
         Ok(())
     }
