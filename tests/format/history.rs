@@ -21,6 +21,7 @@ pub struct History {
     fingerprints: Table<Fingerprints>,
     /// Removed keys stay, with no values.
     expected: BTreeMap<(&'static str, Vec<u8>), Values>,
+    sizes: Sizes,
     _folder: TempDir,
 }
 
@@ -33,20 +34,42 @@ fn key(n: usize) -> Vec<u8> {
     }
 }
 
-/// Most fit a leaf. A few need a leaf of several pages, or a block of their own.
-fn value(n: usize, round: u8) -> Vec<u8> {
-    vec![round ^ n as u8; [12_288, 12_289, 40_000].get(n % 500).copied().unwrap_or(n % 200)]
+/// How much the rare long values and large sets take.
+#[derive(Clone, Copy)]
+pub enum Sizes {
+    Generous,
+    /// For files that are kept in the repository. These never change.
+    Modest,
 }
 
-/// Most sets fit a leaf. A few need a tree, of one long leaf or with a branch.
-fn members(n: usize, round: u8) -> impl Iterator<Item = Vec<u8>> {
-    let count = [1, 2000, 5000].get(n % 2000).copied().unwrap_or(1 + n % 3);
-    (0..count).map(move |member| format!("row {round}/{member}").into())
+impl Sizes {
+    /// Most fit a leaf. A few need a leaf of several pages, or a block of their own.
+    fn value(self, n: usize, round: u8) -> Vec<u8> {
+        let long: &[usize] = match self {
+            Self::Generous => &[12_288, 12_289, 40_000],
+            Self::Modest => &[5000, 12_289],
+        };
+        vec![round ^ n as u8; long.get(n % 500).copied().unwrap_or(n % 200)]
+    }
+
+    /// Most sets fit a leaf. A few need a tree, of one long leaf or with a branch.
+    fn members(self, n: usize, round: u8) -> impl Iterator<Item = Vec<u8>> {
+        let large = match self {
+            Self::Generous => [1, 2000, 5000],
+            Self::Modest => [1, 300, 3200],
+        };
+        let count = large.get(n % 2000).copied().unwrap_or(1 + n % 3);
+        (0..count).map(move |member| format!("row {round}/{member}").into())
+    }
 }
 
 impl History {
     /// The index keeps its log when it closes.
     pub fn new(geometry: Geometry) -> Self {
+        Self::of_sizes(geometry, Sizes::Generous)
+    }
+
+    pub fn of_sizes(geometry: Geometry, sizes: Sizes) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("test.idx");
         let options = HashIndex::options().hash_secret(7).geometry(geometry).keep_log(true);
@@ -57,6 +80,7 @@ impl History {
             multi: index.open_or_create_table("multi").unwrap(),
             fingerprints: index.open_or_create_table("fingerprints").unwrap(),
             expected: BTreeMap::new(),
+            sizes,
             index,
             path,
             _folder: folder,
@@ -69,12 +93,12 @@ impl History {
 
     /// Writes these keys to every table in one commit, whose host position is `round`.
     pub fn insert(&mut self, keys: Range<usize>, round: u8) {
-        let mut batch = Batch::new();
+        let (mut batch, sizes) = (Batch::new(), self.sizes);
         for n in keys {
-            let (key, value) = (key(n), value(n, round));
+            let (key, value) = (key(n), sizes.value(n, round));
             batch.insert(&key, &value);
             batch.table(&self.ordered).insert(&key, &value);
-            for member in members(n, round) {
+            for member in sizes.members(n, round) {
                 batch.table(&self.multi).insert(&key, &member);
                 batch.table(&self.fingerprints).insert(&key, &member);
             }
@@ -82,7 +106,7 @@ impl History {
                 *self.values(table, &key) = [value.clone()].into();
             }
             for table in ["multi", "fingerprints"] {
-                self.values(table, &key).extend(members(n, round));
+                self.values(table, &key).extend(sizes.members(n, round));
             }
         }
         batch.set_host_position(round.into());
@@ -115,13 +139,18 @@ impl History {
         of_table.map(|(_, values)| values.len() as u64).sum()
     }
 
+    #[track_caller]
+    pub fn assert_read_by(&self, get: impl Fn(&str, &[u8]) -> Values) {
+        for ((table, key), values) in &self.expected {
+            assert!(get(table, key) == *values, "{} in {table:?}", key.escape_ascii());
+        }
+    }
+
     /// Opens the files as they are now, and asserts that every key reads as it should.
     #[track_caller]
     pub fn read_back(&self) -> Reader {
         let reader = Reader::open(&self.path);
-        for ((table, key), values) in &self.expected {
-            assert!(reader.get(table, key) == *values, "{} in {table:?}", key.escape_ascii());
-        }
+        self.assert_read_by(|table, key| reader.get(table, key));
         reader
     }
 }

@@ -4,6 +4,7 @@
 //! crate's. A test that fails here means that the format changed, and the page must too.
 
 mod bytes;
+mod golden;
 mod history;
 mod log;
 mod reader;
