@@ -49,3 +49,43 @@ fn a_new_index_follows_the_umask_and_a_private_file_starts_closed_to_others() {
     FileSystem.open(&at("private"), OpenMode::CreatePrivate).unwrap();
     assert_eq!(rights(&at("private")).0 & 0o077, 0);
 }
+
+/// The owner and user 1234 may read and write. The group may not, though the mode says 660.
+#[cfg(target_os = "linux")]
+fn access_list() -> Vec<u8> {
+    let entries = [(1_u16, 6_u16, !0_u32), (2, 6, 1234), (4, 0, !0), (16, 6, !0), (32, 0, !0)];
+    let encoded = entries.map(|(tag, rights, id)| {
+        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+    });
+    [2_u32.to_le_bytes().to_vec(), encoded.concat()].concat()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn logs_and_backups_get_the_access_list_of_the_index_and_not_of_its_folder() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+
+    const OWN: &str = "system.posix_acl_access";
+    for is_on_index in [true, false] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("index");
+        drop(HashIndex::open_or_create(&path).unwrap());
+        let (target, name) =
+            if is_on_index { (&*path, OWN) } else { (folder.path(), "system.posix_acl_default") };
+        if let Err(error) = setxattr(target, name, &access_list(), XattrFlags::empty()) {
+            return eprintln!("SKIPPED: this file system takes no access list: {error}");
+        }
+
+        let index = index_with_logs(&path);
+        index.backup(folder.path().join("backup"), IfExists::Fail).unwrap();
+        for name in names_in(folder.path()) {
+            let mut list = [0; 256];
+            let len = getxattr(folder.path().join(&name), OWN, &mut list).ok();
+            assert_eq!(
+                len.map(|len| list[..len].to_vec()),
+                is_on_index.then(access_list),
+                "{name}"
+            );
+        }
+    }
+}

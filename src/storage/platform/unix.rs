@@ -48,7 +48,11 @@ pub(crate) fn copy_permissions(from: &Path, to: &Path) -> io::Result<()> {
     let _ = fchown(&file, None, Some(model.gid()));
     let _ = fchown(&file, Some(model.uid()), None);
     let found = file.metadata()?;
-    let mode = permitted(model.mode(), found.gid() == model.gid());
+    let has_same_group = found.gid() == model.gid();
+    let mode = permitted(model.mode(), has_same_group);
+    #[cfg(target_os = "linux")]
+    let mode =
+        if super::access_list::copy(from, &file, has_same_group)? { mode } else { mode & 0o700 };
     // A file system without permissions shows the same for all files, and refuses to set them.
     if found.mode() & PERMISSION_BITS == mode {
         return Ok(());
