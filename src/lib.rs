@@ -73,13 +73,12 @@
 //! - While it is written, and after a crash, an index has log files beside it. Move them with it.
 //! - Dropping the last handle merges the log, which takes time. [`HashIndex::close`] does the same
 //!   and returns any error.
-//! - Changes scattered over a large index rewrite up to a page and its bucket's branch each. A
-//!   larger budget gathers more of them into one pass.
+//! - In a large index, updates and removals cost more than new keys: up to a page and its bucket's
+//!   branch each. A larger budget gathers more of them into one pass.
 //! - A snapshot or an iterator that is kept keeps its pages, up to a second copy of the index.
 //! - If the disk fails a mapped read, the process gets `SIGBUS`. [`ReadMode::Positioned`] gives an
 //!   error instead.
 //! - After a failed write the handle only reads, until the index is reopened.
-//! - The file format has not been released, and may still change.
 //!
 //! # Features
 //!

@@ -31,7 +31,7 @@ pub struct Salvage {
     /// The entries in the copy, over all tables.
     pub entries: u64,
     /// Each [`affects`](Damage::affects) a range of hashes in one table. There the copy lacks
-    /// what the damaged pages held, and has only what the log or a set's other pages gave.
+    /// what the damaged pages held, and has only what the log or other pages gave.
     pub missing_keys: Vec<Damage>,
     /// Damaged pages of the catalogue. The tables that they listed are missing, and their names
     /// with them: every named table that the copy does not have.
