@@ -74,6 +74,12 @@ pub enum Error {
     #[error("the {what} takes {size_bytes} bytes; the limit is {limit_bytes}")]
     TooLarge { what: &'static str, size_bytes: usize, limit_bytes: usize },
 
+    /// A read-only handle's chosen budget has no room for the log of a writer with a larger one.
+    #[error(
+        "the log of {path} needs a memory budget of {needed_bytes} bytes, not {memory_bytes}; raise it, or have a writer checkpoint"
+    )]
+    OverBudget { path: PathBuf, memory_bytes: usize, needed_bytes: usize },
+
     /// An option or argument makes no sense.
     #[error("{problem}")]
     InvalidInput { problem: String },

@@ -110,7 +110,7 @@ impl HashIndex {
     /// Has a read-only handle catch up with the writer. It does nothing to a writer's handle.
     ///
     /// # Errors
-    /// As for [`Self::open`]. The handle then sees what it saw before.
+    /// As for [`Options::open_read_only`]. The handle then sees what it saw before.
     pub fn refresh(&self) -> Result<()> {
         self.engine().refresh()
     }

@@ -130,7 +130,13 @@ impl Iterator for Iter {
         if self.chunks.ready.is_empty() {
             let end = self.end.as_ref().map(|end| end.start().at);
             self.chunks.refill(
-                |view, start, mut offer| view.scan_on(start, end, &mut self.lull, &mut offer),
+                |view, mut start, mut offer| {
+                    if start == Mark::first_of(0).start() {
+                        let Some(rank) = view.first_rank(end)? else { return Ok(()) };
+                        start.at = Position::first_of(rank);
+                    }
+                    view.scan_on(start, end, &mut self.lull, &mut offer)
+                },
                 |key, value| (key.into(), value.into()),
             );
         }

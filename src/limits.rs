@@ -41,6 +41,8 @@ pub struct Geometry {
     pub min_log_bytes: usize,
     /// How much of the log may wait in memory.
     pub log_tail_bytes: usize,
+    /// How often the log is synced before a root records how far it reaches.
+    pub syncs_per_root: u32,
     /// The most memory that a bulk load sorts in, whatever its budget.
     pub max_sort_bytes: usize,
     /// The least address space that the map of an index reserves.
@@ -58,6 +60,7 @@ impl Default for Geometry {
             slice_pages: 4096,
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,
+            syncs_per_root: 256,
             max_sort_bytes: usize::MAX,
             min_map_bytes: 256 << 20,
             hash_mask: u64::MAX,
@@ -74,6 +77,7 @@ impl Geometry {
         slice_pages: 2,
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,
+        syncs_per_root: 4,
         max_sort_bytes: 8 << 10,
         min_map_bytes: 64 << 10,
         hash_mask: u64::MAX,
@@ -94,4 +98,14 @@ pub(crate) fn check_memory(memory_bytes: usize) -> Result<()> {
         return Err(Error::InvalidInput { problem });
     }
     Ok(())
+}
+
+/// The size to grow to: `wanted`, kept to `most` if that is enough. No step starts above half of
+/// `most`, which bounds what the old and the new memory take together.
+pub(crate) fn next_capacity(needed: usize, wanted: usize, most: usize) -> usize {
+    match wanted.max(needed) {
+        _ if needed > most => needed + needed / 2,
+        capacity if capacity > most / 2 => most,
+        capacity => capacity,
+    }
 }

@@ -40,10 +40,13 @@ impl Options {
     /// The most heap to use: 256 MiB by default, and at least 4 MiB. A small index uses far less.
     ///
     /// Outside the budget are the operating system's cache, what old snapshots hold, the values
-    /// that calls return, and batches. Each is copied once as it commits, and one too large for
-    /// the budget takes about 40 bytes a change until the next checkpoint.
+    /// that calls return, and the caller's batches.
+    ///
+    /// A writer merges a commit or a recovered log that is too large for its budget a part at a
+    /// time. A read-only handle cannot: with a chosen budget it gets
+    /// [`OverBudget`](crate::Error::OverBudget), and otherwise it takes what the log needs.
     pub fn memory_bytes(mut self, memory_bytes: usize) -> Self {
-        self.0.memory_bytes = memory_bytes;
+        (self.0.memory_bytes, self.0.is_budget_chosen) = (memory_bytes, true);
         self
     }
 
@@ -118,7 +121,8 @@ impl Options {
     /// As [`HashIndex::open_read_only`].
     ///
     /// # Errors
-    /// As for [`Self::open`].
+    /// As for [`Self::open`], and [`OverBudget`](crate::Error::OverBudget) if a writer's log needs
+    /// more memory than was chosen.
     pub fn open_read_only(&self, path: impl AsRef<Path>) -> Result<HashIndex> {
         Engine::open_read_only(path.as_ref(), self.0.clone()).map(HashIndex::new)
     }

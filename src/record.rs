@@ -240,16 +240,3 @@ impl<'a> Change<'a> {
         Position { rank: self.rank, key: self.record.pair.key() }
     }
 }
-
-/// Stands for a record while it is sorted. The derived order settles all but equal ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SortItem {
-    pub(crate) table: TableId,
-    pub(crate) rank: u64,
-    pub(crate) offset: u32,
-}
-
-/// Sorts items of one table and rank by subject, then by age.
-pub(crate) fn sort_tied<'a>(items: &mut [SortItem], record_at: impl Fn(u32) -> Option<Record<'a>>) {
-    items.sort_unstable_by_key(|item| (record_at(item.offset).map(Record::subject), item.offset));
-}

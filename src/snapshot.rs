@@ -102,7 +102,7 @@ impl<K: Kind> Snapshot<K> {
     }
 
     /// The number of entries that [`Self::iter`] gives. It looks up each key that was written
-    /// since it was last asked, or since the log began if a checkpoint has stepped meanwhile.
+    /// since it was last asked, or since the log began if a checkpoint has begun meanwhile.
     pub fn len(&self) -> Result<u64> {
         self.view()?.len()
     }

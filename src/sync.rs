@@ -37,6 +37,10 @@ mod scheduled {
             let held = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             MutexGuard { mutex: self, held: Some(held) }
         }
+
+        pub(crate) fn is_locked(&self) -> bool {
+            self.0.try_lock().is_err()
+        }
     }
 
     impl<T> MutexGuard<'_, T> {

@@ -51,10 +51,10 @@ fn the_heap_stays_within_the_budget() {
     let (count, budget) = (setting("ENTRIES", 1_500_000) as u64, setting("BUDGET_MIB", 4) << 20);
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("map.idx");
-    let outside = IN_USE.load(Relaxed);
     let mut excesses = Vec::new();
     let mut measure = |what: &str, work: &mut dyn FnMut()| {
-        PEAK.store(0, Relaxed);
+        let outside = IN_USE.load(Relaxed);
+        PEAK.store(outside, Relaxed);
         let start = std::time::Instant::now();
         work();
         let peak = PEAK.load(Relaxed) - outside;
@@ -88,6 +88,19 @@ fn the_heap_stays_within_the_budget() {
         });
         ingest(&index, 0..part / 8);
     });
+    let mut huge = Batch::new();
+    (0..count / 3).for_each(|n| huge.insert(n.to_be_bytes(), n.to_le_bytes()));
+    for mode in [ReadMode::Mapped, ReadMode::Positioned] {
+        let options = options.clone().read_mode(mode);
+        measure(&format!("one huge commit, {mode:?}"), &mut || {
+            options.open(&path).unwrap().commit(&huge).unwrap()
+        });
+        let roomy = options.clone().read_mode(ReadMode::Mapped).memory_bytes(64 * budget);
+        roomy.open(&path).unwrap().commit(&huge).unwrap();
+        measure(&format!("recovery of a larger budget's log, {mode:?}"), &mut || {
+            assert!(options.open(&path).unwrap().recovery().is_some())
+        });
+    }
     assert_eq!(excesses, [""; 0]);
 }
 

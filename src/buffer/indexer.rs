@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Buffer, Probe, Slots};
 use crate::error::Result;
+use crate::limits::next_capacity;
 use crate::order::Hasher;
 use crate::record::{Op, Record};
 use crate::table_id::TableId;
@@ -23,6 +24,10 @@ pub(crate) struct Load {
 }
 
 impl Load {
+    pub(crate) fn fits_in(self, room: Self) -> bool {
+        self.log_bytes <= room.log_bytes && self.entries <= room.entries
+    }
+
     /// A multimap's record is entered under its key, and once more under its member or as a removal.
     #[inline(always)]
     pub(crate) fn entries_of(op: Op, table: TableId) -> usize {
@@ -32,35 +37,18 @@ impl Load {
 
 pub(crate) struct Indexer {
     buffer: Buffer,
-    keys: Fill,
-    links: Fill,
+    entries: usize,
+    /// Those of the entries that are not slots.
+    links: usize,
+    capacity: usize,
     /// Growth stops here, unless more is really needed.
     most_entries: usize,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Fill {
-    used: usize,
-    capacity: usize,
-}
-
-impl Fill {
-    #[inline(always)]
-    fn holds(self, more: usize) -> bool {
-        self.used + more <= self.capacity
-    }
-
-    fn grown(self, more: usize, most: usize) -> Self {
-        let roomy = (self.used * 4).max(2 * more).max(FIRST_CAPACITY).min(most);
-        Self { capacity: self.capacity.max(roomy).max(self.used + more), ..self }
-    }
-}
-
 impl Indexer {
     pub(crate) fn new(generation: u64, log: &LogView, most_entries: usize) -> Self {
-        let slots = Arc::new(Slots::new(0, 0));
-        let buffer = Buffer { generation, log: log.clone(), slots, sorted: Arc::default() };
-        Self { buffer, keys: Fill::default(), links: Fill::default(), most_entries }
+        let buffer = Buffer::without_slots(generation, log);
+        Self { buffer, entries: 0, links: 0, capacity: 0, most_entries }
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -69,12 +57,12 @@ impl Indexer {
 
     #[inline(always)]
     pub(crate) fn entries(&self) -> usize {
-        self.keys.used + self.links.used
+        self.entries
     }
 
     #[inline(always)]
     pub(crate) fn has_room(&self, entries: usize) -> bool {
-        self.keys.holds(entries) && self.links.holds(entries)
+        self.entries + entries <= self.capacity
     }
 
     /// Follows the log to its present tail, and grows if need be. Earlier copies of the buffer
@@ -82,43 +70,26 @@ impl Indexer {
     pub(crate) fn make_room(&mut self, log: &LogView, entries: usize) {
         self.buffer.log = log.clone();
         if !self.has_room(entries) {
-            self.keys = self.keys.grown(entries, self.most_entries);
-            self.links = self.links.grown(entries, self.most_entries);
-            self.rebuild();
+            let wanted = (4 * self.entries).max(entries + entries / 2).max(FIRST_CAPACITY);
+            self.capacity = next_capacity(self.entries + entries, wanted, self.most_entries);
+            let slots = Slots::with_capacity(self.capacity);
+            slots.copy_from(&self.buffer.slots);
+            self.buffer.slots = Arc::new(slots);
         }
-    }
-
-    /// Follows the log, and forgets the sorted records, which are read through an earlier view.
-    pub(crate) fn read_only_through(&mut self, log: &LogView) {
-        (self.buffer.log, self.buffer.sorted) = (log.clone(), Arc::default());
-    }
-
-    /// Makes room at once for a little over `entries`, within the limit.
-    pub(crate) fn reserve(&mut self, entries: usize) {
-        let capacity = (entries + entries / 2).min(self.most_entries);
-        self.keys.capacity = self.keys.capacity.max(capacity);
-        self.links.capacity = self.links.capacity.max(capacity);
-        self.rebuild();
-    }
-
-    fn rebuild(&mut self) {
-        let slots = Slots::new(self.keys.capacity, self.links.capacity);
-        slots.copy_from(&self.buffer.slots, self.links.used);
-        self.buffer.slots = Arc::new(slots);
     }
 
     /// Enters the records in `offsets`. Requires room for them.
     #[inline]
     pub(crate) fn enter(&mut self, offsets: Range<u32>, hasher: &Hasher) -> Result<()> {
-        let Self { buffer: Buffer { log, slots, .. }, keys, links, .. } = self;
+        let Self { buffer: Buffer { log, slots, .. }, entries, links, .. } = self;
         let mut enter = |probe: Probe<'_>, offset: u32| {
             if let Some(found) = slots.find(&probe, log, offset)? {
-                slots.extend(&found, probe.code, offset, links.used);
-                links.used += 1;
+                slots.extend(&found, probe.code, offset, *links);
+                *links += 1;
             } else {
                 slots.occupy(probe.code, offset);
-                keys.used += 1;
             }
+            *entries += 1;
             Ok(())
         };
         let mut enter_record = |(offset, code): (u32, u32)| {

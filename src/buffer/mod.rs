@@ -5,6 +5,7 @@
 //! out: a reader ignores the records past the offset that it may see.
 
 mod indexer;
+mod items;
 mod overlay;
 mod slots;
 mod sorted;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use indexer::{Indexer, Load};
+use items::{SortItem, sort_by_subject};
 pub(crate) use overlay::{Overlay, Run};
 pub(crate) use slots::Probe;
 use slots::Slots;
@@ -20,9 +22,11 @@ use sorted::SortCache;
 pub(crate) use sorted::Sorted;
 
 use crate::error::Result;
-use crate::record::{Record, SortItem, sort_tied};
+use crate::record::Record;
 use crate::wal::{LogView, Lsn};
 
+/// The most heap that an entry of a buffer takes: in the slots, and sorted.
+pub(crate) const BYTES_PER_ENTRY: usize = slots::BYTES_PER_ENTRY + size_of::<SortItem>();
 /// A key with more buffered changes than this is read from the sorted buffer.
 const LONGEST_HISTORY: usize = 64;
 
@@ -36,6 +40,12 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
+    /// Finds nothing by key, but its records can be sorted.
+    pub(crate) fn without_slots(generation: u64, log: &LogView) -> Self {
+        let slots = Arc::new(Slots::with_capacity(0));
+        Self { generation, log: log.clone(), slots, sorted: Arc::default() }
+    }
+
     pub(crate) fn generation(&self) -> u64 {
         self.generation
     }
@@ -93,12 +103,12 @@ impl Buffer {
         let mut items: Vec<_> = (self.slots.history(found.history))
             .take_while(|offset| *offset >= offsets.start)
             .take(LONGEST_HISTORY + 1)
-            .map(|offset| SortItem { table: probe.table, rank, offset })
+            .map(|offset| SortItem::new(rank, offset))
             .collect();
         if items.len() > LONGEST_HISTORY {
             return Ok(None);
         }
-        sort_tied(&mut items, |offset| self.log.record_at(offset).ok());
+        sort_by_subject(&mut items, &self.log);
         Ok(Some(items))
     }
 }

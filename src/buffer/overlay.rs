@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use super::items::SortItem;
 use crate::error::Result;
-use crate::order::Position;
-use crate::record::{Change, Op, SortItem};
-use crate::table_id::TableId;
+use crate::order::{Order, Position};
+use crate::record::{Change, Op};
 use crate::wal::LogView;
 
 /// How far ahead records are fetched: sorted order jumps about in the log.
@@ -15,6 +15,7 @@ const PREFETCH_DISTANCE: usize = 12;
 #[derive(Clone)]
 pub(crate) struct Run<'a> {
     log: &'a LogView,
+    order: Order<'a>,
     items: &'a [SortItem],
     /// Other records are passed over.
     offsets: Range<u32>,
@@ -22,15 +23,26 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(log: &'a LogView, items: &'a [SortItem], offsets: Range<u32>) -> Self {
-        Self { log, items, offsets, front: None }
+    pub(crate) fn new(
+        log: &'a LogView,
+        order: Order<'a>,
+        items: &'a [SortItem],
+        offsets: Range<u32>,
+    ) -> Self {
+        Self { log, order, items, offsets, front: None }
     }
 
-    pub(super) fn seek(mut self, table: TableId, start: Position<'_>) -> Self {
-        let key_of = |item: &SortItem| self.log.record_at(item.offset).ok().map(|r| r.pair.key());
-        let first = self.items.partition_point(|item| {
-            let by_rank = (item.table, item.rank).cmp(&(table, start.rank));
-            by_rank.then_with(|| key_of(item).cmp(&Some(start.key))).is_lt()
+    #[inline(always)]
+    fn change(&self, item: SortItem) -> Result<Change<'a>> {
+        let record = self.log.record_at(item.offset())?;
+        Ok(Change { rank: self.order.rank(record.pair.key()), record })
+    }
+
+    pub(super) fn seek(mut self, start: Position<'_>) -> Self {
+        let coarse_rank = SortItem::new(start.rank, 0).coarse_rank();
+        let first = self.items.partition_point(|&item| match item.coarse_rank() {
+            rank if rank != coarse_rank => rank < coarse_rank,
+            _ => self.change(item).is_ok_and(|change| change.position() < start),
         });
         self.items = &self.items[first..];
         self
@@ -41,10 +53,7 @@ impl<'a> Run<'a> {
         let is_below =
             |change: Change<'_>| change.position() == key && change.record.member() < Some(member);
         if self.front.is_some_and(|(change, _)| is_below(change)) {
-            let first = self.items.partition_point(|item| {
-                (self.log.record_at(item.offset))
-                    .is_ok_and(|record| is_below(Change { rank: item.rank, record }))
-            });
+            let first = self.items.partition_point(|&item| self.change(item).is_ok_and(is_below));
             self.items = &self.items[first..];
             self.advance()?;
         }
@@ -54,13 +63,12 @@ impl<'a> Run<'a> {
     #[inline(always)]
     fn advance(&mut self) -> Result<()> {
         self.front = None;
-        while let Some(item) = self.items.split_off_first() {
+        while let Some(&item) = self.items.split_off_first() {
             if let Some(ahead) = self.items.get(PREFETCH_DISTANCE) {
-                self.log.prefetch(ahead.offset);
+                self.log.prefetch(ahead.offset());
             }
-            if self.offsets.contains(&item.offset) {
-                let change = Change { rank: item.rank, record: self.log.record_at(item.offset)? };
-                self.front = Some((change, item.offset));
+            if self.offsets.contains(&item.offset()) {
+                self.front = Some((self.change(item)?, item.offset()));
                 break;
             }
         }

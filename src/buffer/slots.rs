@@ -1,8 +1,9 @@
 //! A hash table from what a record is about to where it lies in the log.
 //!
 //! Open addressing, and slots never move. A slot is a 32-bit code above a *history*: one offset,
-//! or a chain of links, newest first. Only the writer stores, and it fills a link before it
-//! releases the slot that leads there.
+//! or a chain of links, newest first. A link is an offset above the history that came before it.
+//! Links lie scattered among the slots, so that an entry takes one word whichever it is. Only the
+//! writer stores, and it fills a link before it releases the slot that leads there.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -14,16 +15,25 @@ use crate::storage::memory::{prefetch, zeroed};
 use crate::table_id::TableId;
 use crate::wal::{LogView, OFFSET_BITS};
 
-/// Marks a history that is a link's number rather than an offset.
+/// Marks a history that is a link's place rather than an offset.
 const LINKED: u32 = 1 << OFFSET_BITS;
+/// Set in the upper half of a link, and in no code.
+const IS_LINK: u32 = 1;
+/// The bits by which the codes of a set's removals, and of its members, differ from their key's.
+const REMOVALS: u32 = 2;
+const MEMBER: u32 = 4;
+/// How many links ahead a place is fetched.
+const LINK_LOOKAHEAD: usize = 8;
+/// A word and its byte of the filter, in a table that is three quarters full.
+pub(super) const BYTES_PER_ENTRY: usize = 12;
 const SLOTS_PER_FILTER_WORD: usize = 8;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A question that a slot answers. The code's two low bits tell the three kinds apart.
+/// A question that a slot answers. The three kinds never share a code for one key.
 #[derive(Clone, Copy)]
 pub(crate) struct Probe<'a> {
     pub(super) code: u32,
-    pub(super) table: TableId,
+    table: TableId,
     key: &'a [u8],
     member: Option<&'a [u8]>,
 }
@@ -34,7 +44,7 @@ impl<'a> Probe<'a> {
     pub(crate) fn key(table: TableId, key: &'a [u8], hash: u64) -> Self {
         // Neither one key in many tables, nor keys that come in hash order, may crowd one place.
         let mixed = hash ^ u64::from(table.0).wrapping_mul(GOLDEN_RATIO);
-        Self::coded(table, key, mixed as u32 & !3)
+        Self::coded(table, key, mixed as u32 & !IS_LINK)
     }
 
     #[inline(always)]
@@ -45,14 +55,14 @@ impl<'a> Probe<'a> {
     /// Asks for the removals of this multimap key's whole set.
     #[inline]
     pub(crate) fn removals(self) -> Self {
-        Self { code: self.code | 1, ..self }
+        Self { code: self.code ^ REMOVALS, ..self }
     }
 
     /// Asks for the records about one member of this multimap key.
     #[inline]
     pub(crate) fn member(self, member: &'a [u8], hasher: &Hasher) -> Self {
         // The key gave its low bits. A member equal to it must not cancel them.
-        let code = (self.code ^ (hasher.hash(member) >> 32) as u32) & !3 | 2;
+        let code = self.code ^ ((hasher.hash(member) >> 32) as u32 & !IS_LINK | MEMBER);
         Self { code, member: Some(member), ..self }
     }
 
@@ -74,35 +84,37 @@ pub(super) struct Found<'a> {
 
 pub(super) struct Slots {
     slots: Box<[AtomicU64]>,
-    /// An offset above the history that came before it.
-    links: Box<[AtomicU64]>,
     /// A Bloom filter with all of a code's bits in one word. It stays in cache when slots do not.
     filter: Box<[AtomicU64]>,
 }
 
 impl Slots {
-    /// Makes room for `key_count` slots in use, at a load of two thirds.
-    pub(super) fn new(key_count: usize, link_count: usize) -> Self {
-        let slot_count = key_count + key_count / 2 + 1;
+    pub(super) fn with_capacity(entries: usize) -> Self {
+        let slot_count = entries + entries / 3 + 1;
         Self {
             slots: zeroed(slot_count),
-            links: zeroed(link_count),
             filter: zeroed(slot_count.div_ceil(SLOTS_PER_FILTER_WORD)),
         }
     }
 
     /// Requires that this is new, and no smaller than `old`.
-    pub(super) fn copy_from(&self, old: &Self, links_used: usize) {
-        for (link, old_link) in self.links.iter().zip(&old.links[..links_used]) {
-            link.store(old_link.load(Relaxed), Relaxed);
-        }
-        for slot in old.slots.iter().map(|slot| slot.load(Relaxed)).filter(|&slot| slot != 0) {
-            self.occupy((slot >> 32) as u32, slot as u32);
+    pub(super) fn copy_from(&self, old: &Self) {
+        let mut links = 0;
+        for (code, mut history) in old.slots.iter().map(|word| halves(word.load(Relaxed))) {
+            if history == 0 || code & IS_LINK != 0 {
+                continue;
+            }
+            let (mut place, mut upper) = (self.occupy(code, history), code);
+            while let (offset, Some(rest)) = old.split(history) {
+                let link = self.add_link(offset, rest, links);
+                self.slots[place].store(word(upper, LINKED | link as u32), Relaxed);
+                (place, upper, history, links) = (link, offset << 1 | IS_LINK, rest, links + 1);
+            }
         }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.slots) + size_of_val(&*self.links) + size_of_val(&*self.filter)
+        size_of_val(&*self.slots) + size_of_val(&*self.filter)
     }
 
     #[inline(always)]
@@ -140,8 +152,8 @@ impl Slots {
         if history & LINKED == 0 {
             return (history, None);
         }
-        let link = self.links[(history & !LINKED) as usize].load(Relaxed);
-        ((link >> 32) as u32, Some(link as u32))
+        let (upper, rest) = halves(self.slots[(history & !LINKED) as usize].load(Relaxed));
+        (upper >> 1, Some(rest))
     }
 
     pub(super) fn history(&self, history: u32) -> impl Iterator<Item = u32> {
@@ -159,11 +171,11 @@ impl Slots {
     ) -> Result<Option<Found<'a>>> {
         let mut slot = scale(probe.code, self.slots.len());
         loop {
-            let word = self.slots[slot].load(Acquire);
-            if word == 0 {
+            let (code, history) = halves(self.slots[slot].load(Acquire));
+            if history == 0 {
                 return Ok(None);
             }
-            let mut rest = ((word >> 32) as u32 == probe.code).then_some(word as u32);
+            let mut rest = (code == probe.code).then_some(history);
             while let Some(history) = rest {
                 let offset;
                 (offset, rest) = self.split(history);
@@ -179,25 +191,49 @@ impl Slots {
         }
     }
 
-    /// Requires a spare slot.
+    /// Stores `word` in the first empty place from where `code` points. Requires that there is one.
     #[inline(always)]
-    pub(super) fn occupy(&self, code: u32, history: u32) {
-        let (word, mask) = self.filter_bits(code);
-        word.store(word.load(Relaxed) | mask, Relaxed);
+    fn place(&self, code: u32, word: u64) -> usize {
         let mut slot = scale(code, self.slots.len());
         while self.slots[slot].load(Relaxed) != 0 {
             slot = self.after(slot);
         }
-        self.slots[slot].store(u64::from(code) << 32 | u64::from(history), Release);
+        self.slots[slot].store(word, Release);
+        slot
     }
 
-    /// Puts `offset` in front of a whole history, through the unused link numbered `link`.
     #[inline(always)]
-    pub(super) fn extend(&self, found: &Found<'_>, code: u32, offset: u32, link: usize) {
-        self.links[link].store(u64::from(offset) << 32 | u64::from(found.history), Relaxed);
-        self.slots[found.slot]
-            .store(u64::from(code) << 32 | u64::from(LINKED | link as u32), Release);
+    pub(super) fn occupy(&self, code: u32, history: u32) -> usize {
+        let (filter, mask) = self.filter_bits(code);
+        filter.store(filter.load(Relaxed) | mask, Relaxed);
+        self.place(code, word(code, history))
     }
+
+    /// Links with different numbers are spread evenly.
+    #[inline(always)]
+    fn add_link(&self, offset: u32, rest: u32, number: usize) -> usize {
+        let spread = |number: usize| ((number as u64).wrapping_mul(GOLDEN_RATIO) >> 32) as u32;
+        prefetch(&self.slots[scale(spread(number + LINK_LOOKAHEAD), self.slots.len())]);
+        self.place(spread(number), word(offset << 1 | IS_LINK, rest))
+    }
+
+    /// Puts `offset` in front of a whole history, after `links` earlier calls.
+    #[inline(always)]
+    pub(super) fn extend(&self, found: &Found<'_>, code: u32, offset: u32, links: usize) {
+        let link = self.add_link(offset, found.history, links);
+        self.slots[found.slot].store(word(code, LINKED | link as u32), Release);
+    }
+}
+
+/// No record lies at offset zero, so only an empty place has that history.
+#[inline(always)]
+fn word(upper: u32, history: u32) -> u64 {
+    u64::from(upper) << 32 | u64::from(history)
+}
+
+#[inline(always)]
+fn halves(word: u64) -> (u32, u32) {
+    ((word >> 32) as u32, word as u32)
 }
 
 /// Maps `code` onto `0..len`, in order.

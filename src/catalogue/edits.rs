@@ -120,8 +120,9 @@ impl SetWorkshop {
         let Some(Change { rank, record }) = changes.current() else { return Ok(()) };
         record.pair.key().clone_into(&mut self.key);
         let at = Position { rank, key: &self.key };
-        let mut set = old.map_or(Set::EMPTY, |old| Set::new(old.pair.value(), old.is_external));
-        self.growth = self.growth.wrapping_sub(set.count());
+        let mut set =
+            old.map_or(Ok(Set::EMPTY), |old| Set::read(pages, old.pair.value(), old.is_external))?;
+        self.growth = self.growth.wrapping_sub(set.count(pages)?);
         if record.op == Op::Remove {
             if let Some(old) = old.filter(|old| old.is_external) {
                 free_external(pages, pager, true, old.pair.value())?;

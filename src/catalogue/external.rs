@@ -10,7 +10,8 @@ use std::borrow::Cow;
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::error::Result;
+use crate::damage::Place;
+use crate::error::{Error, Result};
 use crate::order::{Order, Span, same_bytes};
 use crate::pager::{BlockRef, Pager, Pages, Zone};
 use crate::record::take_varint;
@@ -47,6 +48,7 @@ pub(crate) enum Set<'a> {
 impl<'a> Set<'a> {
     pub(crate) const EMPTY: Self = Self::Small(&[]);
 
+    /// For telling a large set from other values. It does not notice a malformed one.
     #[inline]
     pub(crate) fn new(value: &'a [u8], is_external: bool) -> Self {
         match is_external {
@@ -55,30 +57,53 @@ impl<'a> Set<'a> {
         }
     }
 
+    /// The set that an entry of a multimap holds. No stored set is empty.
     #[inline]
-    pub(crate) fn of(stored: Option<&'a Stored<'_>>) -> Self {
-        stored.map_or(Self::EMPTY, |stored| Self::new(&stored.bytes, stored.is_external))
+    pub(crate) fn read(pages: &Pages, value: &'a [u8], is_external: bool) -> Result<Self> {
+        match Self::new(value, is_external) {
+            Self::Small([]) => Err(malformed_set(pages)),
+            Self::Large(set) if set.tree.is_empty() || set.count == 0 => Err(malformed_set(pages)),
+            set => Ok(set),
+        }
     }
 
+    #[inline]
+    pub(crate) fn of(pages: &Pages, stored: Option<&'a Stored<'_>>) -> Result<Self> {
+        stored.map_or(Ok(Self::EMPTY), |found| Self::read(pages, &found.bytes, found.is_external))
+    }
+
+    /// Ends early at a malformed member, so it is for sets that were counted or checked.
     #[inline]
     pub(crate) fn small_members(mut bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        std::iter::from_fn(move || {
-            let len = take_varint(&mut bytes)?;
-            bytes.split_off(..len as usize)
-        })
+        std::iter::from_fn(move || take_member(&mut bytes))
     }
 
     #[inline]
-    pub(crate) fn count(self) -> u64 {
+    pub(crate) fn count(self, pages: &Pages) -> Result<u64> {
         match self {
-            Self::Small(bytes) => Self::small_members(bytes).count() as u64,
-            Self::Large(set) => set.count.get(),
+            Self::Small(bytes) => {
+                let mut count = 0;
+                try_for_each_member(pages, bytes, |_| {
+                    count += 1;
+                    Ok(())
+                })
+                .map(|()| count)
+            }
+            Self::Large(set) => Ok(set.count.get()),
         }
     }
 
     pub(crate) fn contains(self, pages: &Pages, member: &[u8]) -> Result<bool> {
         match self {
-            Self::Small(bytes) => Ok(Self::small_members(bytes).any(|m| same_bytes(m, member))),
+            Self::Small(mut bytes) => {
+                while !bytes.is_empty() {
+                    let next = take_member(&mut bytes).ok_or_else(|| malformed_set(pages))?;
+                    if same_bytes(next, member) {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
             Self::Large(set) => Ok(set.tree.find(pages, Order::Bytes, member)?.is_some()),
         }
     }
@@ -92,9 +117,9 @@ impl<'a> Set<'a> {
         visit: &mut impl FnMut(&[u8]) -> Flow,
     ) -> Flow {
         match self {
-            Self::Small(bytes) => {
-                Self::small_members(bytes).skip_while(|m| *m < first).try_for_each(visit)
-            }
+            Self::Small(bytes) => try_for_each_member(pages, bytes, |member| {
+                if first.is_empty() || member >= first { visit(member) } else { Ok(()) }
+            }),
             Self::Large(set) => {
                 let wanted = Span { start: Order::Bytes.position(first), end: None };
                 set.tree.scan(pages, Order::Bytes, Span::ALL, wanted, &mut |entry| {
@@ -105,6 +130,39 @@ impl<'a> Set<'a> {
     }
 }
 
+#[inline(always)]
+fn take_member<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = take_varint(bytes)?;
+    bytes.split_off(..len as usize)
+}
+
+#[inline(always)]
+fn try_for_each_member<E: From<Error>>(
+    pages: &Pages,
+    mut bytes: &[u8],
+    mut visit: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    while !bytes.is_empty() {
+        visit(take_member(&mut bytes).ok_or_else(|| malformed_set(pages))?)?;
+    }
+    Ok(())
+}
+
+/// Lookups do not carry an entry's page along, which only a forged checksum would call for.
+#[cold]
+fn malformed_set(pages: &Pages) -> Error {
+    let place = Place::Pages { first: 0, count: pages.end().0 };
+    Error::damaged(pages.file().path(), place, "a set makes no sense; verify names its page")
+}
+
+/// The large set that an external value points to, in a table that holds sets.
+fn large_set(pages: &Pages, holds_sets: bool, pointer: &[u8]) -> Result<Option<LargeSet>> {
+    Ok(match holds_sets.then(|| Set::read(pages, pointer, true)).transpose()? {
+        Some(Set::Large(set)) => Some(set),
+        _ => None,
+    })
+}
+
 /// Frees what an external value points to.
 pub(super) fn free_external(
     pages: &Pages,
@@ -112,12 +170,10 @@ pub(super) fn free_external(
     holds_sets: bool,
     pointer: &[u8],
 ) -> Result<()> {
-    match Set::new(pointer, true) {
-        Set::Large(set) if holds_sets => {
-            return free_tree(pages, pager, false, set.tree, Span::ALL);
-        }
-        _ => pager.free(long_value_block(pointer)),
+    if let Some(set) = large_set(pages, holds_sets, pointer)? {
+        return free_tree(pages, pager, false, set.tree, Span::ALL);
     }
+    pager.free(long_value_block(pointer));
     Ok(())
 }
 
@@ -152,7 +208,7 @@ pub(super) fn relocate(
     zone: Zone,
 ) -> Result<Tree> {
     tree::relocate(tree, span, pages, pager, zone, &mut |pager, pointer| {
-        if let Set::Large(set) = Set::new(pointer, holds_sets) {
+        if let Some(set) = large_set(pages, holds_sets, pointer)? {
             let tree = relocate(set.tree, Span::ALL, false, pages, pager, zone)?;
             return Ok((tree != set.tree).then(|| LargeSet { tree, ..set }.as_bytes().to_vec()));
         }

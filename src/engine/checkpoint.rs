@@ -23,7 +23,7 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    fn start_of(table: TableId) -> Self {
+    pub(super) fn start_of(table: TableId) -> Self {
         Self { table, rank: 0, key: Vec::new() }
     }
 }
@@ -44,7 +44,7 @@ impl Engine {
         let mut step = || {
             if cursor.is_none() {
                 // Damage must not pass into the pages under a fresh checksum.
-                file.check(mark)?;
+                file.check_view(buffer.log(), mark)?;
             }
             let sorted = buffer.sorted(buffer.log().len(), &self.hasher)?;
             let start = cursor.take().unwrap_or(Cursor::start_of(TableId::DEFAULT));
@@ -75,7 +75,7 @@ impl Engine {
     }
 
     /// Returns where the next slice starts, if one is needed.
-    fn merge_slice(
+    pub(super) fn merge_slice(
         &self,
         store: &mut Store,
         buffer: &Buffer,

@@ -6,6 +6,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::generation::Unvouched;
 use super::{Durability, Engine, Locked, State, Status, Version, Writes};
 use crate::buffer::Load;
 use crate::error::{Error, Result};
@@ -14,6 +15,8 @@ use crate::wal::{HEADER_BYTES, Lsn};
 
 /// The share of a generation that writers may fill before the checkpoint has made any progress.
 const HEAD_START: f64 = 0.25;
+/// Entering this many changes takes long enough to have the disk write them meanwhile.
+const OVERLAPPED_ENTRIES: usize = 256;
 
 /// The sole right to apply commits. It stays on its thread, which is how it knows a deadlock.
 pub(crate) struct Turn<'a> {
@@ -45,9 +48,24 @@ impl State {
             None => 1.0,
         };
         let fits = |amount: usize, limit: usize| amount as f64 <= limit as f64 * share;
-        used.log_bytes == HEADER_BYTES as usize
-            || fits(used.log_bytes + load.log_bytes, self.limit.log_bytes)
-                && fits(used.entries + load.entries, self.limit.entries)
+        fits(used.log_bytes + load.log_bytes, self.limit.log_bytes)
+            && fits(used.entries + load.entries, self.limit.entries)
+    }
+
+    /// An empty generation takes whatever the budget has room for.
+    fn has_empty_log(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.log.view().len() == HEADER_BYTES)
+    }
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn check_commit(&self, writes: &Writes) -> Result<()> {
+        self.check_writable()?;
+        match writes.tables.iter().all(|&table| self.base.catalogue.get(table).is_some()) {
+            true => Ok(()),
+            false => Err(Error::TableGone),
+        }
     }
 }
 
@@ -86,7 +104,10 @@ impl Engine {
     pub(crate) fn commit(self: &Arc<Self>, writes: &Writes, durability: Durability) -> Result<()> {
         self.check_not_in_callback()?;
         let state = self.lock();
-        if state.turn_holder.is_none() && state.admits(writes.load()) {
+        if state.turn_holder.is_none()
+            && state.admits(writes.load())
+            && self.tail_takes(&state, writes)
+        {
             return self.apply_and_wait(state, writes, durability);
         }
         drop(state);
@@ -100,7 +121,11 @@ impl Engine {
         durability: Durability,
     ) -> Result<()> {
         let mut state = self.lock();
-        while !writes.records.is_empty() && !state.admits(writes.load()) {
+        if !writes.load().fits_in(self.config.buffer_capacity(state.base.pages.is_mapped())) {
+            drop(state);
+            return self.commit_in_parts(&turn, writes);
+        }
+        while !(writes.records.is_empty() || state.has_empty_log() || state.admits(writes.load())) {
             state.check_writable()?;
             if state.frozen.is_none() || state.active.is_none() {
                 state.unlocked(|| self.start_generation(&turn))?;
@@ -110,8 +135,24 @@ impl Engine {
                 state.unlocked(|| self.checkpoint_step())?;
             }
         }
+        if !self.tail_takes(&state, writes) {
+            let end = state.applied();
+            self.sync_to(&mut state, end)?;
+        }
+        if !self.tail_takes(&state, writes) {
+            // It is read through the map from the start, so not even a transaction may see it
+            // before it is synced.
+            return self.apply_and_wait(state, writes, Durability::Synced);
+        }
         turn.end(&mut state);
         self.apply_and_wait(state, writes, durability)
+    }
+
+    /// Whether memory can hold `writes` along with all else that is unsynced.
+    #[inline(always)]
+    fn tail_takes(&self, state: &State, writes: &Writes) -> bool {
+        let (len, size) = (writes.records.len(), self.config.tail_size(true));
+        len == 0 || state.active.as_ref().is_none_or(|active| active.log.can_keep(len, size))
     }
 
     /// Ends a turn that wrote nothing. What it read must be visible before it acts on that.
@@ -129,68 +170,79 @@ impl Engine {
         writes: &Writes,
         durability: Durability,
     ) -> Result<()> {
-        state.check_writable()?;
-        if writes.tables.iter().any(|&table| state.base.catalogue.get(table).is_none()) {
-            return Err(Error::TableGone);
-        }
+        state.check_commit(writes)?;
         self.apply(&mut state, writes, durability).map_err(|error| state.fail(error))?;
         let end = state.applied();
         if durability == Durability::Synced {
             state.awaited = end;
             self.sync_to(&mut state, end)?;
         }
-        self.wait_until_visible(&mut state, end)
+        self.wait_until_visible(&mut state, end)?;
+        self.vouch_if_due(state)
     }
 
     #[inline]
     fn apply(&self, state: &mut Locked<'_>, writes: &Writes, durability: Durability) -> Result<()> {
-        let load = writes.load();
-        let Some(active) = &state.active else { return Ok(()) };
-        if !active.log.has_room(load.log_bytes) || !active.indexer.has_room(load.entries) {
-            self.renew_memory(state, load)?;
+        let Some(active) = state.active.as_ref().filter(|_| !writes.records.is_empty()) else {
+            return Ok(());
+        };
+        let (start, load) = (active.log.view().len(), writes.load());
+        let has_room = active.log.has_room(load.log_bytes) && active.indexer.has_room(load.entries);
+        state.host_position = writes.host_position.or(state.host_position);
+        match has_room {
+            true => state.active_log().append(&writes.records),
+            false => self.append_to_new_memory(state, writes)?,
         }
-        let State { active: Some(active), host_position, .. } = &mut **state else { return Ok(()) };
-        let start = active.log.view().len();
-        active.log.append(&writes.records);
-        active.indexer.enter(start..active.log.view().len(), &self.hasher)?;
-        *host_position = writes.host_position.or(*host_position);
-        if load.log_bytes > self.config.tail_bytes() {
-            // The tail was made for this commit alone, and need not stay in memory.
-            self.write_log(state)?;
-            self.renew_memory(state, Load::default())?;
-        } else if durability == Durability::Flushed {
-            self.write_log(state)?;
-        }
-        Ok(())
+        let tail_bytes = self.config.tail_bytes();
+        let written = match durability {
+            Durability::Synced if load.entries >= OVERLAPPED_ENTRIES && !state.is_syncing => {
+                self.write_log(state).map(|()| state.active_log().start_writeback(0))
+            }
+            Durability::Synced => Ok(()),
+            Durability::Deferred if state.active_log().unwritten_bytes() < tail_bytes => Ok(()),
+            _ => self.write_log(state).map(|()| state.active_log().start_writeback(tail_bytes)),
+        };
+        let indexer = &mut state.active.as_mut().expect("it was there above").indexer;
+        written.and(indexer.enter(start..start + load.log_bytes as u32, &self.hasher))
     }
 
-    /// Gives the log's tail and the buffer room for `load`, and shows readers where they are now.
+    /// Gives the log and the buffer room for `writes`, appends them to the log, and shows readers
+    /// where both are now.
     #[inline(never)]
-    fn renew_memory(&self, state: &mut Locked<'_>, load: Load) -> Result<()> {
-        if state.active.as_ref().is_some_and(|active| !active.log.has_room(load.log_bytes)) {
-            self.write_log(state)?;
+    fn append_to_new_memory(&self, state: &mut Locked<'_>, writes: &Writes) -> Result<()> {
+        let load = writes.load();
+        if self.tail_takes(state, writes) {
+            let log = state.active_log();
+            if !log.has_room(load.log_bytes) {
+                log.make_room(load.log_bytes, self.config.tail_size(log.is_mapped()));
+            }
+            log.append(&writes.records);
+        } else {
+            self.sync_host_log(state)?;
+            state.active_log().write_through(&writes.records)?;
         }
         if let Some(active) = &mut state.active {
-            if !active.log.has_room(load.log_bytes) {
-                active.log.make_room(load.log_bytes, self.config.tail_bytes());
-            }
             active.indexer.make_room(active.log.view(), load.entries);
         }
         state.publish_version();
         Ok(())
     }
 
-    fn write_log(&self, state: &mut State) -> Result<()> {
-        let Some(active) = state.active.as_mut().filter(|active| active.log.unwritten_bytes() > 0)
-        else {
+    fn sync_host_log(&self, state: &State) -> Result<()> {
+        if self.config.sync_host_log.is_none() {
             return Ok(());
-        };
-        if self.config.sync_host_log.is_some() {
-            let _calling_back =
-                self.calling_back(Some((state.host_position, state.durable_host_position)));
-            self.config.sync_host_log(state.host_position)?;
         }
-        active.log.write()
+        let _calling_back =
+            self.calling_back(Some((state.host_position, state.durable_host_position)));
+        self.config.sync_host_log(state.host_position)
+    }
+
+    fn write_log(&self, state: &mut State) -> Result<()> {
+        if state.active_log().unwritten_bytes() == 0 {
+            return Ok(());
+        }
+        self.sync_host_log(state)?;
+        state.active_log().write()
     }
 
     #[inline]
@@ -231,14 +283,16 @@ impl Engine {
     /// Requires an active generation with something unsynced.
     fn lead_sync(&self, state: &mut Locked<'_>) -> Result<()> {
         self.write_log(state)?;
-        let log = &state.active.as_ref().expect("only the active log is unsynced").log;
-        let (file, end, host_position) = (log.file().file.clone(), log.end(), state.host_position);
+        let (host_position, log) = (state.host_position, state.active_log());
+        let (file, end, mark) = (log.file().file.clone(), log.end(), log.mark());
         state.is_syncing = true;
         let synced = state.unlocked(|| file.sync());
         state.is_syncing = false;
-        synced.inspect_err(|_| self.stop_trusting_log_cache(state))?;
+        synced?;
         if let Some(active) = &mut state.active {
             active.log.synced_to(end);
+            let syncs = active.unvouched.map_or(1, |earlier| earlier.syncs.saturating_add(1));
+            active.unvouched = Some(Unvouched { syncs, mark });
         }
         (state.durable, state.durable_host_position) = (end, host_position);
         let nobody_awaits_more = state.awaited <= end && matches!(state.status, Status::Writable);

@@ -3,19 +3,20 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::buffer::Load;
+use crate::buffer::{BYTES_PER_ENTRY, Load};
 use crate::error::{Error, Result};
-use crate::limits::{DEFAULT_MEMORY_BYTES, Geometry, MAX_LOG_BYTES};
+use crate::limits::{DEFAULT_MEMORY_BYTES, Geometry, MAX_LOG_BYTES, MIN_MEMORY_BYTES};
 use crate::pager::{PageNo, Pages};
 use crate::storage::{File, FileSystem, Storage};
+use crate::wal::{FRAME_BYTES, TailSize};
 
-/// The most that one buffered change takes, in the active and in the frozen buffer: slots, filter
-/// and links (21 bytes), and an item in the sort for a scan or the checkpoint (16).
-const BYTES_PER_BUFFER_ENTRY: usize = 2 * (21 + 16);
+/// The most of a mapped log that may be unsynced, and so must be in memory.
+const MAX_UNSYNCED_BYTES: usize = 4 << 20;
 
 /// How far a commit has come when its call returns.
 ///
-/// Whatever the mix, a crash leaves a prefix of the commits, each whole.
+/// Whatever the mix, a crash leaves a prefix of the commits, each whole. A commit may go further
+/// than it was asked to: the log is synced every few megabytes in any case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Durability {
     /// On the disk: it survives a power cut. Concurrent commits share a sync.
@@ -57,6 +58,8 @@ pub(crate) struct Config {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) durability: Durability,
     pub(crate) memory_bytes: usize,
+    /// If not, a read-only handle takes what its writer's log needs.
+    pub(crate) is_budget_chosen: bool,
     pub(crate) read_mode: ReadMode,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) keep_log: bool,
@@ -72,6 +75,7 @@ impl Default for Config {
             storage: Arc::new(FileSystem),
             durability: Durability::default(),
             memory_bytes: DEFAULT_MEMORY_BYTES,
+            is_budget_chosen: false,
             read_mode: ReadMode::default(),
             checkpoints: Checkpoints::default(),
             keep_log: false,
@@ -98,9 +102,24 @@ impl Config {
         }
     }
 
+    /// How much of the log may wait to be written.
     #[inline]
     pub(super) fn tail_bytes(&self) -> usize {
         self.geometry.log_tail_bytes.min(self.memory_bytes / 32)
+    }
+
+    #[inline]
+    pub(super) fn tail_size(&self, is_mapped: bool) -> TailSize {
+        let most_bytes = match is_mapped {
+            true => (self.memory_bytes / 16).min(MAX_UNSYNCED_BYTES),
+            false => self.buffer_capacity(false).log_bytes + FRAME_BYTES,
+        };
+        TailSize { usual_bytes: self.tail_bytes(), most_bytes }
+    }
+
+    /// How much the budget lets each of the two generations hold.
+    pub(super) fn buffer_capacity(&self, is_mapped: bool) -> Load {
+        capacity_within(self.memory_bytes, is_mapped)
     }
 
     /// How much a generation may take before it is frozen. A log of a quarter of the index
@@ -108,13 +127,27 @@ impl Config {
     pub(super) fn generation_limit(&self, pages: &Pages) -> Load {
         let quarter = usize::try_from(pages.end().offset() / 4).unwrap_or(usize::MAX);
         let log_bytes = quarter.max(self.geometry.min_log_bytes).min(MAX_LOG_BYTES);
-        // For the logs' tails, the staging of writes, and the directory.
-        let usable = self.memory_bytes - (self.memory_bytes / 4).min(12 << 20);
-        let (log_bytes, buffer_bytes) = match pages.is_mapped() {
-            true => (log_bytes, usable),
-            // Half is cache. Two logs are in memory, and one is there twice while it grows.
-            false => (log_bytes.min(self.memory_bytes / 32), usable - self.memory_bytes / 8 * 5),
-        };
-        Load { log_bytes, entries: buffer_bytes / BYTES_PER_BUFFER_ENTRY }
+        let capacity = self.buffer_capacity(pages.is_mapped());
+        Load { log_bytes: log_bytes.min(capacity.log_bytes), ..capacity }
     }
+}
+
+fn capacity_within(memory_bytes: usize, is_mapped: bool) -> Load {
+    // The rest is for the log's tail, the staging of writes, and the directory.
+    let usable = memory_bytes - (memory_bytes / 4).min(16 << 20);
+    if is_mapped {
+        return Load { log_bytes: usize::MAX, entries: usable / (2 * BYTES_PER_ENTRY) };
+    }
+    // Half of the budget is cache. Two logs are in memory, and half of one more while it grows.
+    let usable = usable - memory_bytes / 2;
+    Load { log_bytes: usable / 4, entries: usable / 8 * 3 / (2 * BYTES_PER_ENTRY) }
+}
+
+/// A budget, in whole mebibytes, that has room for `load` and little more.
+pub(super) fn budget_for(load: Load, is_mapped: bool) -> usize {
+    let mut memory_bytes = MIN_MEMORY_BYTES;
+    while !load.fits_in(capacity_within(memory_bytes, is_mapped)) {
+        memory_bytes = (memory_bytes + memory_bytes / 8).next_multiple_of(1 << 20);
+    }
+    memory_bytes
 }

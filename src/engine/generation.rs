@@ -8,51 +8,53 @@
 
 use std::sync::Arc;
 
-use super::{Engine, Locked, Turn};
+use super::{Engine, Locked, Store, Turn};
 use crate::buffer::{Indexer, Load};
 use crate::error::{Error, Result};
-use crate::order::Hasher;
-use crate::record::Op;
-use crate::wal::{Log, LogFile};
+use crate::wal::{Log, LogFile, LogMark};
 
 pub(super) struct Generation {
     pub(super) log: Log,
     pub(super) indexer: Indexer,
     /// The records before this offset are in the buffer. Kept only for logs that are replayed.
-    replayed: u32,
-    /// The last position of the host's that replay met, and its offset.
-    pub(super) replayed_position: Option<(u32, u64)>,
+    pub(super) replayed: u32,
+    /// The last position of the host's that replay met.
+    pub(super) replayed_position: Option<LoggedPosition>,
+    /// Whether the log is too large for the budget, so that the buffer lacks its records.
+    pub(super) is_unbuffered: bool,
+    pub(super) unvouched: Option<Unvouched>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LoggedPosition {
+    pub(super) offset: u32,
+    pub(super) position: u64,
+}
+
+/// The syncs of a log that no root knows of yet.
+#[derive(Clone, Copy)]
+pub(super) struct Unvouched {
+    pub(super) syncs: u32,
+    /// As of the last of them.
+    pub(super) mark: LogMark,
 }
 
 impl Generation {
     pub(super) fn new(log: Log, limit: Load) -> Self {
         let indexer = Indexer::new(log.generation(), log.view(), limit.entries);
-        Self { log, indexer, replayed: 0, replayed_position: None }
+        Self {
+            log,
+            indexer,
+            replayed: 0,
+            replayed_position: None,
+            is_unbuffered: false,
+            unvouched: None,
+        }
     }
 
     #[inline(always)]
     pub(super) fn load(&self) -> Load {
         Load { log_bytes: self.log.view().len() as usize, entries: self.indexer.entries() }
-    }
-
-    /// Enters the records that the log has caught up with into the buffer.
-    pub(super) fn replay(&mut self, hasher: &Hasher) -> Result<()> {
-        let (view, mut entries) = (self.log.view(), 0);
-        let offsets = self.replayed..view.len();
-        view.for_each(offsets.clone(), |offset, record| {
-            if !record.is_loggable() {
-                return Err(view.malformed(offset));
-            }
-            if let (Op::HostPosition, Ok(bytes)) = (record.op, record.pair.value().try_into()) {
-                self.replayed_position = Some((offset, u64::from_le_bytes(bytes)));
-            }
-            entries += Load::entries_of(record.op, record.table);
-            Ok(())
-        })?;
-        self.indexer.make_room(view, entries);
-        self.indexer.enter(offsets.clone(), hasher)?;
-        self.replayed = offsets.end;
-        Ok(())
     }
 }
 
@@ -61,22 +63,37 @@ impl Engine {
     pub(super) fn vouch_for_log(&self, _turn: &Turn<'_>) -> Result<()> {
         self.sync()?;
         self.with_store(|store| {
-            let state = self.lock();
-            if let Some(Generation { log, .. }) = &state.active {
-                store.root.set_log(log.generation(), log.mark());
-                store.root.set_host_position(state.host_position);
-            }
+            self.vouch_for_synced(store);
             Ok(())
         })
     }
 
-    /// A sync of the active log has failed, so the cache may forget what it did not store.
-    #[cold]
-    pub(super) fn stop_trusting_log_cache(&self, state: &mut Locked<'_>) {
-        if let Some(Generation { log, indexer, .. }) = &mut state.active {
-            log.detach_unsynced(self.config.memory_bytes / 4);
-            indexer.read_only_through(log.view());
-            state.publish_version();
+    /// Has the next root say how far the log is synced by now.
+    pub(super) fn vouch_for_synced(&self, store: &mut Store) {
+        let mut state = self.lock();
+        if let Some(active) = &mut state.active
+            && let Some(Unvouched { mark, .. }) = active.unvouched.take()
+        {
+            store.root.set_log(active.log.generation(), mark);
+            store.root.set_host_position(state.durable_host_position);
+        }
+    }
+
+    /// Publishes a root after so many syncs. Only a root can tell a log that has lost its end from
+    /// one that never was longer. Whoever holds the store is not waited for: its root will do.
+    #[inline]
+    pub(super) fn vouch_if_due(&self, state: Locked<'_>) -> Result<()> {
+        let unvouched = state.active.as_ref().and_then(|active| active.unvouched);
+        drop(state);
+        if unvouched.is_none_or(|log| log.syncs < self.config.geometry.syncs_per_root)
+            || self.store.is_locked()
+        {
+            return Ok(());
+        }
+        match self.change_store(|_| Ok(())) {
+            // The caller's commit is stored, whatever has become of the index since.
+            Err(Error::Closed { .. } | Error::WritesStopped { .. }) => Ok(()),
+            published => published,
         }
     }
 
@@ -84,7 +101,9 @@ impl Engine {
     pub(super) fn freeze(&self, turn: &Turn<'_>) -> Result<()> {
         self.vouch_for_log(turn)?;
         let mut state = self.lock();
-        if let Some(active) = state.active.take() {
+        if let Some(mut active) = state.active.take() {
+            active.log.release_tail();
+            active.indexer.make_room(active.log.view(), 0);
             assert!(state.frozen.replace(active).is_none());
             state.checkpoint_share = 0.0;
             state.publish_version();
@@ -113,7 +132,9 @@ impl Engine {
                 store.root.set_log(number, log.mark());
                 let mut generation = Generation::new(log, limit);
                 // It will most likely fill as the last did, and growing would stall a commit.
-                generation.indexer.reserve(last_entries);
+                generation
+                    .indexer
+                    .make_room(generation.log.view(), last_entries.min(limit.entries));
                 Ok((generation, limit))
             },
             |state, (generation, limit)| {

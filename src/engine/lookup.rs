@@ -151,7 +151,7 @@ impl<'a> View<'a> {
                 return Ok(last.op == Op::AddMember);
             }
         }
-        Set::of(self.stored(at)?.as_ref()).contains(&self.base.pages, member)
+        Set::of(&self.base.pages, self.stored(at)?.as_ref())?.contains(&self.base.pages, member)
     }
 
     /// Whether a buffer has a record about this key, or this member of it, from `since` on.

@@ -18,9 +18,12 @@ mod count;
 mod describe;
 mod follow;
 mod generation;
+mod known;
 mod load;
 mod lookup;
 mod open;
+mod parts;
+mod replay;
 mod root;
 mod scan;
 mod state;
@@ -92,8 +95,10 @@ impl Engine {
         then: impl FnOnce(&mut State, T) -> U,
     ) -> Result<U> {
         self.with_store(|store| {
+            self.vouch_for_synced(store);
             let done = store.change(edit)?;
             let mut state = self.lock();
+            store.base().inherit_counts(&state);
             state.base = store.base().clone();
             let done = then(&mut state, done);
             state.publish_version();

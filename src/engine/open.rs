@@ -1,7 +1,8 @@
 //! Opening an index for writing, and recovering it.
 //!
-//! Recovery replays the logs into buffers and merges nothing, so it takes time by the logs' size
-//! alone. A writer then makes what it accepted durable, and publishes a root that vouches for it.
+//! Recovery replays the logs into buffers, so it takes time by the logs' size alone. A writer then
+//! makes what it accepted durable, and publishes a root that vouches for it. Only logs that are too
+//! large for the budget are merged at once.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -11,13 +12,12 @@ use super::generation::Generation;
 use super::root::Root;
 use super::version::Base;
 use super::{Config, Engine, NewFile, State, Status, Store};
-use crate::damage::Place;
 use crate::error::{Error, Result};
 use crate::limits::check_memory;
-use crate::pager::{PageNo, Pages};
+use crate::pager::PageNo;
 use crate::storage::{File, Home, IfExists};
 use crate::sync::{ArcSwap, Condvar, Mutex};
-use crate::wal::{Log, LogFile, LogMark, Lsn, Search};
+use crate::wal::Search;
 
 /// What opening found in the log of an index that was not closed, or was closed with its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Engine {
         store.lock = Some(lock);
         let mut state =
             State::new(Status::Writable, base.clone(), config.generation_limit(&base.pages));
-        let recovery = state.adopt(&home, base, Search::Whole)?;
+        let recovery = state.adopt(&config, &home, base, Search::Whole)?;
 
         // After a kill or a failed sync, the root that was read may be in the cache alone. The
         // other copy is then the only one on the disk, and must stay until this one is there too.
@@ -83,6 +83,7 @@ impl Engine {
         home.sync_directory()?;
 
         let engine = Self::assemble(config, home, state, Some(store), recovery);
+        engine.merge_unbuffered_logs()?;
         engine.start_background_checkpoint();
         Ok(engine)
     }
@@ -113,75 +114,6 @@ impl Engine {
             checkpoint_advanced: Condvar::new(),
         })
     }
-}
-
-impl State {
-    /// Moves to `base` and replays what is new in its logs. A failure leaves what is visible.
-    pub(super) fn adopt(
-        &mut self,
-        home: &Home,
-        base: Arc<Base>,
-        search: Search,
-    ) -> Result<Option<Recovery>> {
-        let mut recovery = Recovery::default();
-        let mut opened = Vec::new();
-        for (number, mark) in base.root.logs() {
-            let limit = self.limit;
-            let generation = match self.generation_slot(number) {
-                Some(Some(known)) => known,
-                _ => opened
-                    .push_mut(Generation::new(open_log(home, &base.pages, number, mark)?, limit)),
-            };
-            let is_last = number + 1 == base.root.next_generation();
-            let replay =
-                generation.log.catch_up(mark, if is_last { search } else { Search::ToMark })?;
-            generation.replay(&base.hasher)?;
-            recovery.log_bytes += generation.load().log_bytes as u64;
-            recovery.dropped_torn_tail |= replay.has_torn_tail;
-        }
-
-        opened.extend([self.frozen.take(), self.active.take()].into_iter().flatten());
-        let mut live = base
-            .root
-            .logs()
-            .filter_map(|(number, mark)| {
-                let index =
-                    opened.iter().position(|generation| generation.log.generation() == number)?;
-                Some((opened.swap_remove(index), mark))
-            })
-            .collect::<Vec<_>>();
-        self.host_position = base.root.host_position();
-        self.visible = Lsn::new(base.root.next_generation(), 0);
-        if let Some((active, mark)) = live.pop() {
-            let later = active.replayed_position.filter(|(offset, _)| *offset >= mark.len.get());
-            self.host_position = later.map(|(_, position)| position).or(self.host_position);
-            self.visible = active.log.end();
-            self.active = Some(active);
-        }
-        self.frozen = live.pop().map(|(frozen, _)| frozen);
-        self.durable = self.visible;
-        self.base = base;
-        Ok(self.active.as_ref().map(|_| recovery))
-    }
-
-    fn generation_slot(&mut self, number: u64) -> Option<&mut Option<Generation>> {
-        [&mut self.frozen, &mut self.active].into_iter().find(|slot| {
-            slot.as_ref().is_some_and(|generation| generation.log.generation() == number)
-        })
-    }
-}
-
-fn open_log(home: &Home, pages: &Pages, generation: u64, mark: LogMark) -> Result<Log> {
-    let path = home.log_path(generation);
-    let file = home.open(&path, pages.file().mode()).map_err(|error| match error.io_kind() {
-        Some(ErrorKind::NotFound) => Error::damaged(
-            &path,
-            Place::Log { offset: 0 },
-            "the index was not closed, and this log of it is missing",
-        ),
-        _ => error,
-    })?;
-    Log::open(LogFile::new(file, pages.is_mapped())?, generation, mark)
 }
 
 pub(super) fn check_length(file: &File, root: &Root) -> Result<()> {

@@ -62,7 +62,10 @@ impl View<'_> {
             }
         }
         work(Overlay::new(
-            histories.iter().map(|(log, items)| Run::new(log, items, 0..u32::MAX)).collect(),
+            histories
+                .iter()
+                .map(|(log, items)| Run::new(log, self.order(), items, 0..u32::MAX))
+                .collect(),
         )?)
     }
 
@@ -76,7 +79,7 @@ impl View<'_> {
     ) -> Flow {
         let sought = self.sought(key);
         let stored = self.stored(sought.at)?;
-        let set = Set::of(stored.as_ref());
+        let set = Set::of(&self.base.pages, stored.as_ref())?;
         if !self.may_be_buffered(&sought.probe) {
             return set.scan(&self.base.pages, first, visit);
         }
@@ -228,7 +231,7 @@ impl<'a, 'o, V: FnMut(&[u8], &[u8]) -> Flow> Scan<'a, 'o, V> {
             return self.view.weave_set(
                 &mut self.overlay,
                 at,
-                Set::of(stored.as_ref()),
+                Set::of(&self.view.base.pages, stored.as_ref())?,
                 first,
                 visit,
             );

@@ -9,7 +9,7 @@ use super::{Engine, Version};
 use crate::buffer::Load;
 use crate::error::{Error, Result};
 use crate::sync::{Condvar, MutexGuard, thread};
-use crate::wal::Lsn;
+use crate::wal::{Log, Lsn};
 
 pub(super) enum Status {
     Writable,
@@ -73,6 +73,12 @@ impl State {
     #[inline(always)]
     pub(super) fn applied(&self) -> Lsn {
         self.active.as_ref().map_or(self.visible, |active| active.log.end())
+    }
+
+    /// Requires an active generation.
+    #[inline(always)]
+    pub(super) fn active_log(&mut self) -> &mut Log {
+        &mut self.active.as_mut().expect("only the active log is written").log
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
-use super::count::KnownCounts;
+use super::known::KnownCounts;
 use super::root::Root;
 use crate::buffer::Buffer;
 use crate::catalogue::{Catalogue, StoredTable};

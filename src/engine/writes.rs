@@ -78,7 +78,7 @@ impl OwnWrites {
             (tail, indexer)
         });
         if tail.room() < record.len() {
-            tail.grow(record.len().max(256));
+            tail.grow(record.len().max(256), usize::MAX);
         }
         indexer.make_room(tail.view(), entries);
         let start = tail.view().len();

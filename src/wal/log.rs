@@ -7,6 +7,7 @@ use zerocopy::IntoBytes;
 use super::seal::{SEAL_BYTES, Seal};
 use super::{END_BYTE, HEADER_BYTES, LogMark, LogView, Lsn, MAGIC, OFFSET_BITS, Tail};
 use crate::error::Result;
+use crate::limits::next_capacity;
 use crate::storage::{File, Mapping};
 
 /// A sync is quicker where the file need not grow, which only short writes notice.
@@ -31,12 +32,23 @@ impl LogFile {
     }
 }
 
+/// How much of a log is kept in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct TailSize {
+    /// Enough where commits are synced.
+    pub(crate) usual_bytes: usize,
+    /// With a map, the most that may be unsynced. Without, the most that the log may take.
+    pub(crate) most_bytes: usize,
+}
+
 pub(crate) struct Log {
     pub(super) file: LogFile,
     pub(super) generation: u64,
     /// Describes the part that has been written.
     pub(super) mark: LogMark,
     pub(super) synced: u32,
+    /// The system has been asked to store this much.
+    on_its_way: u32,
     pub(super) tail: Tail,
     pub(super) file_bytes: u64,
     /// Whether replay found the remains of a write past the end.
@@ -53,6 +65,7 @@ impl Log {
             generation,
             mark: LogMark { len: 0.into(), crc: 0.into(), ..mark },
             synced: 0,
+            on_its_way: 0,
             has_torn_tail: false,
         })
     }
@@ -61,7 +74,7 @@ impl Log {
     pub(crate) fn start(file: LogFile, generation: u64, random_bits: u128) -> Result<Self> {
         let (id, salt) = ((random_bits as u64).into(), ((random_bits >> 64) as u64).into());
         let mut log = Self::open(file, generation, LogMark { id, salt, ..LogMark::default() })?;
-        log.tail.grow(HEADER_BYTES as usize);
+        log.tail.keep_from(0, HEADER_BYTES as usize);
         log.tail.append(&MAGIC);
         log.write()?;
         log.file.file.sync()?;
@@ -102,16 +115,42 @@ impl Log {
         self.tail.room() >= len + SEAL_BYTES
     }
 
-    /// Moves to a tail with room for `len` bytes. Requires that all is written.
-    pub(crate) fn make_room(&mut self, len: usize, tail_bytes: usize) {
-        // A handle that commits once should not pay for a whole tail.
-        let usual = (4 * self.view().len() as usize).clamp(tail_bytes / 256, tail_bytes);
-        let capacity = len.max(usual) + SEAL_BYTES;
-        match self.file.map {
-            Some(_) => self.tail.restart(self.mark.len.get(), capacity),
-            None if self.has_room(len) => {}
-            None => self.tail.grow(capacity),
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.file.map.is_some()
+    }
+
+    /// Whether the tail can take `len` more bytes and still hold all that is unsynced.
+    #[inline]
+    pub(crate) fn can_keep(&self, len: usize, size: TailSize) -> bool {
+        self.has_room(len)
+            || !self.is_mapped()
+            || (self.view().len() - self.synced) as usize + len <= size.most_bytes
+    }
+
+    /// Moves to a tail with room for `len` bytes.
+    pub(crate) fn make_room(&mut self, len: usize, size: TailSize) {
+        if !self.is_mapped() {
+            return self.tail.grow(len + SEAL_BYTES, size.most_bytes);
         }
+        let (end, TailSize { usual_bytes, most_bytes }) = (self.view().len(), size);
+        let unsynced = (end - self.synced) as usize;
+        // A handle that commits once should not pay for a whole tail.
+        let usual = (4 * end as usize).clamp(usual_bytes / 256, usual_bytes);
+        let capacity = next_capacity(unsynced + len, usual.max(4 * unsynced), most_bytes);
+        self.tail.keep_from(self.synced, capacity + SEAL_BYTES);
+    }
+
+    /// Frees the tail, if a map can stand in for it. Requires that all is synced.
+    pub(crate) fn release_tail(&mut self) {
+        if self.is_mapped() {
+            self.tail.skip_to(self.view().len());
+        }
+    }
+
+    /// A log whose records are to be read from its file alone.
+    pub(crate) fn without_tail(mut self) -> Self {
+        self.tail.skip_to(self.view().len());
+        self
     }
 
     /// Requires room.
@@ -126,9 +165,7 @@ impl Log {
         if start == seal_offset {
             return Ok(());
         }
-        let crc = continue_crc(self.mark.crc.get(), self.view().bytes_from(start));
-        let seal =
-            Seal::new(self.mark.id.get(), self.mark.salt.get(), seal_offset, crc, self.synced);
+        let seal = self.seal_for(self.view().bytes_from(start));
         self.tail.append(seal.as_bytes());
         let end = self.view().len();
         let bytes = self.view().bytes_from(start);
@@ -140,7 +177,7 @@ impl Log {
             self.file.file.write(&[END_BYTE], end.into())?;
         }
         self.mark.len = end.into();
-        self.mark.crc = continue_crc(crc, seal.as_bytes()).into();
+        self.mark.crc = seal.crc_at_end().into();
         if u64::from(end) >= self.file_bytes {
             self.file_bytes = u64::from(end) + 1;
             if is_short && start > HEADER_BYTES {
@@ -148,6 +185,38 @@ impl Log {
             }
         }
         Ok(())
+    }
+
+    /// Writes `records` without keeping a copy. Requires that all before them is synced. They
+    /// may not be shown until they are synced too.
+    pub(crate) fn write_through(&mut self, records: &[u8]) -> Result<()> {
+        let (start, seal) = (self.mark.len.get(), self.seal_for(records));
+        let seal_offset = start + records.len() as u32;
+        self.file.file.write(records, start.into())?;
+        self.file.file.write(&[seal.as_bytes(), &[END_BYTE]].concat(), seal_offset.into())?;
+        let end = seal_offset + SEAL_BYTES as u32;
+        (self.mark.len, self.mark.crc) = (end.into(), seal.crc_at_end().into());
+        self.file_bytes = self.file_bytes.max(u64::from(end) + 1);
+        self.tail.skip_to(end);
+        Ok(())
+    }
+
+    /// The seal of a write of `records` after all that is written.
+    fn seal_for(&self, records: &[u8]) -> Seal {
+        let LogMark { id, salt, len, crc } = self.mark;
+        let (offset, crc) = (len.get() + records.len() as u32, continue_crc(crc.get(), records));
+        Seal::new(id.get(), salt.get(), offset, crc, self.synced)
+    }
+
+    /// Has the system start to store what is written, if that is `least_bytes` or more, so that
+    /// the next sync finds less to do.
+    #[inline]
+    pub(crate) fn start_writeback(&mut self, least_bytes: usize) {
+        let waiting = self.on_its_way.max(self.synced)..self.mark.len.get();
+        if waiting.len() >= least_bytes.max(1) {
+            self.file.file.start_writeback(waiting.start.into()..waiting.end.into());
+            self.on_its_way = waiting.end;
+        }
     }
 
     fn write_zeros_ahead(&mut self) -> Result<()> {
@@ -159,12 +228,6 @@ impl Log {
             self.file_bytes += zeros.len() as u64;
         }
         Ok(())
-    }
-
-    /// Stops reading the unsynced part through the map. It is copied to memory, unless it is
-    /// longer than `most_bytes`: then reading it is an error.
-    pub(crate) fn detach_unsynced(&mut self, most_bytes: usize) {
-        self.tail.detach_from(self.synced, most_bytes);
     }
 
     /// A sync has made the log durable up to `end`.

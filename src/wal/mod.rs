@@ -10,6 +10,7 @@
 //! frozen one that a checkpoint is merging, and the active one.
 
 mod log;
+mod parts;
 mod replay;
 mod seal;
 mod view;
@@ -17,8 +18,9 @@ mod view;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-pub(crate) use self::log::{Log, LogFile};
-pub(crate) use replay::Search;
+pub(crate) use self::log::{Log, LogFile, TailSize};
+pub(crate) use parts::PartSize;
+pub(crate) use replay::{Replay, Search};
 pub(crate) use view::{LogView, Tail};
 
 const MAGIC: [u8; 8] = *b"hashilog";
@@ -26,6 +28,8 @@ const MAGIC: [u8; 8] = *b"hashilog";
 const END_BYTE: u8 = 0;
 /// Where the first record starts.
 pub(crate) const HEADER_BYTES: u32 = (MAGIC.len() + seal::SEAL_BYTES) as u32;
+/// What a log takes besides the records of its first write.
+pub(crate) const FRAME_BYTES: usize = HEADER_BYTES as usize + seal::SEAL_BYTES;
 /// Offsets leave the buffer one bit of a word.
 pub(crate) const OFFSET_BITS: u32 = 31;
 

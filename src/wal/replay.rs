@@ -3,14 +3,17 @@
 //! A log counts up to its last intact write. That must be no less than the root, or any later
 //! seal, says was durable. If it is less, the log is damaged. If not, the rest is a torn tail.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::log::continue_crc;
 use super::seal::{Marker, SEAL_BYTES, Seal};
-use super::{END_BYTE, HEADER_BYTES, Log, LogFile, LogMark, OFFSET_BITS};
+use super::{END_BYTE, HEADER_BYTES, Log, LogFile, LogMark, LogView, OFFSET_BITS};
 use crate::damage::Place;
 use crate::error::{Error, Result};
+use crate::limits::next_capacity;
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -29,7 +32,7 @@ pub(crate) enum Search {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Replay {
     /// The end of the last intact write, and the CRC up to there.
-    end: u32,
+    pub(crate) end: u32,
     crc: u32,
     /// The most that the root or a seal says was durable.
     vouched: u32,
@@ -106,6 +109,22 @@ impl LogFile {
     pub(crate) fn check(&self, mark: LogMark) -> Result<()> {
         self.replay(Replay::default(), mark, Search::ToMark).map(drop)
     }
+
+    /// Checks against `mark` the bytes that `view` reads.
+    pub(crate) fn check_view(&self, view: &LogView, mark: LogMark) -> Result<()> {
+        let front = view.bytes_from(0);
+        let parts = [front, view.bytes_from(front.len() as u32)];
+        if mark.crc == parts.into_iter().fold(0, continue_crc) {
+            return Ok(());
+        }
+        // The seals tell where the damage is.
+        self.check(mark)?;
+        Err(self.changed_as_read(0))
+    }
+
+    fn changed_as_read(&self, offset: u32) -> Error {
+        Error::damaged(self.file.path(), Place::Log { offset }, "it changed as it was read")
+    }
 }
 
 impl Replay {
@@ -136,37 +155,58 @@ impl Replay {
 }
 
 impl Log {
-    /// Takes in the intact writes past the present end. `mark` is the newest root's.
-    pub(crate) fn catch_up(&mut self, mark: LogMark, search: Search) -> Result<Replay> {
-        let (start, crc) = (self.mark.len.get(), self.mark.crc.get());
-        let found =
-            self.file.replay(Replay { end: start, crc, ..Replay::default() }, mark, search)?;
-        if self.file.map.is_some() {
-            self.tail.restart(found.end, 0);
-        } else {
-            self.copy_to_memory(found)?;
-        }
-        self.mark = LogMark { len: found.end.into(), crc: found.crc.into(), ..mark };
-        (self.synced, self.has_torn_tail) = (found.vouched, found.has_torn_tail);
-        Ok(found)
+    /// Finds the intact writes past the present end. `mark` is the newest root's.
+    pub(crate) fn look_ahead(&self, mark: LogMark, search: Search) -> Result<Replay> {
+        let (end, crc, vouched) = (self.mark.len.get(), self.mark.crc.get(), self.synced);
+        self.file.replay(Replay { end, crc, vouched, has_torn_tail: false }, mark, search)
     }
 
-    fn copy_to_memory(&mut self, found: Replay) -> Result<()> {
-        let range = self.mark.len.get()..found.end;
-        if self.tail.room() < range.len() {
-            self.tail.grow(range.len());
+    /// Takes in the intact writes past the present end, however many.
+    pub(crate) fn catch_up(&mut self, mark: LogMark, search: Search) -> Result<Replay> {
+        let found = self.look_ahead(mark, search)?;
+        self.take_in(found, mark, 0).map(|()| found)
+    }
+
+    /// Moves the end to what was `found`. `most_bytes` is as in [`TailSize`](super::TailSize).
+    pub(crate) fn take_in(
+        &mut self,
+        found: Replay,
+        mark: LogMark,
+        most_bytes: usize,
+    ) -> Result<()> {
+        let (fresh, unsynced) = (self.mark.len.get()..found.end, found.vouched..found.end);
+        if self.is_mapped() && self.tail.room() < fresh.len() {
+            self.tail.skip_to(found.end);
+            if unsynced.len() <= most_bytes {
+                let capacity = next_capacity(unsynced.len(), 2 * unsynced.len(), most_bytes);
+                self.tail.keep_from(unsynced.start, capacity);
+            }
+        } else if let Err(error) = self.copy_to_memory(fresh, found.crc, most_bytes) {
+            self.tail.cut_at(self.mark.len.get());
+            return Err(error);
+        }
+        self.accept(found, mark);
+        Ok(())
+    }
+
+    /// Moves the end to what was `found`, and leaves the records unread.
+    pub(crate) fn pass_over(&mut self, found: Replay, mark: LogMark) {
+        self.tail.skip_to(found.end);
+        self.accept(found, mark);
+    }
+
+    fn accept(&mut self, found: Replay, mark: LogMark) {
+        self.mark = LogMark { len: found.end.into(), crc: found.crc.into(), ..mark };
+        (self.synced, self.has_torn_tail) = (found.vouched, found.has_torn_tail);
+    }
+
+    fn copy_to_memory(&mut self, fresh: Range<u32>, end_crc: u32, most_bytes: usize) -> Result<()> {
+        if self.tail.room() < fresh.len() {
+            self.tail.grow(fresh.len(), most_bytes);
         }
         let mut crc = self.mark.crc.get();
-        self.file.file.read_pieces(range.start.into()..range.end.into(), |_, piece| {
-            crc = continue_crc(crc, piece);
-            self.tail.append(piece);
-            Ok(())
-        })?;
-        if crc != found.crc {
-            let place = Place::Log { offset: range.start };
-            return Err(Error::damaged(self.file.file.path(), place, "it changed as it was read"));
-        }
-        Ok(())
+        self.tail.read(&self.file.file, fresh.clone(), |piece| crc = continue_crc(crc, piece))?;
+        if crc == end_crc { Ok(()) } else { Err(self.file.changed_as_read(fresh.start)) }
     }
 
     /// Makes a recovered log durable, and ready for writes once a root has its new mark.

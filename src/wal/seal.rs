@@ -4,6 +4,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::log::continue_crc;
 use crate::record::Op;
 
 pub(super) const SEAL_BYTES: usize = size_of::<Seal>();
@@ -41,6 +42,11 @@ impl Seal {
         let (crc, synced) = (crc.into(), synced.into());
         let seal = Self { marker: Marker::new(log_id), crc, synced, check: U32::ZERO };
         Self { check: seal.expected_check(salt, offset), ..seal }
+    }
+
+    /// The CRC of the log up to the end of this seal, if it is intact.
+    pub(super) fn crc_at_end(&self) -> u32 {
+        continue_crc(self.crc.get(), self.as_bytes())
     }
 
     pub(super) fn is_genuine(&self, salt: u64, offset: u32) -> bool {

@@ -1,4 +1,7 @@
 //! A log as its readers see it: a mapped front, and a tail in memory.
+//!
+//! The tail holds all that is visible and not yet synced. Should the system fail to store such
+//! bytes, it may drop them from its cache, and the map would show what the file held before.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,6 +10,7 @@ use std::sync::Arc;
 use super::HEADER_BYTES;
 use crate::damage::Place;
 use crate::error::{Error, Result};
+use crate::limits::next_capacity;
 use crate::record::Record;
 use crate::storage::memory::{Appender, Arena, prefetch};
 use crate::storage::{File, Mapping};
@@ -16,7 +20,7 @@ use crate::storage::{File, Mapping};
 pub(crate) struct LogView {
     /// Absent for a transaction's own writes.
     file: Option<Arc<File>>,
-    /// Absent when the tail is the whole log, or all of it that can be trusted.
+    /// Absent when the tail is all that may be read.
     map: Option<Arc<Mapping>>,
     tail: Arc<Arena>,
     tail_start: u32,
@@ -78,11 +82,7 @@ impl LogView {
     #[cold]
     pub(crate) fn malformed(&self, offset: u32) -> Error {
         let path = self.file.as_deref().map_or(Path::new(""), File::path);
-        let problem = match self.map.is_none() && offset < self.tail_start {
-            true => "it cannot be trusted since a sync failed; reopen the index",
-            false => "the record makes no sense",
-        };
-        Error::damaged(path, Place::Log { offset }, problem)
+        Error::damaged(path, Place::Log { offset }, "the record makes no sense")
     }
 }
 
@@ -116,44 +116,58 @@ impl Tail {
         self.appender.room()
     }
 
+    pub(super) fn start(&self) -> u32 {
+        self.view.tail_start
+    }
+
     /// Requires room.
     #[inline(always)]
     pub(crate) fn append(&mut self, bytes: &[u8]) {
         self.appender.append(bytes);
     }
 
-    /// Moves to a copy with room for `len` more bytes. Earlier views see no later bytes.
-    pub(crate) fn grow(&mut self, len: usize) {
-        let old = self.view.tail.clone();
-        let mut appender = Appender::with_capacity(old.bytes().len() + len.max(old.capacity() / 2));
-        appender.append(old.bytes());
-        self.replace(appender);
+    /// Moves to a copy with room for `len` more bytes, within `most_bytes` if that is enough.
+    pub(crate) fn grow(&mut self, len: usize, most_bytes: usize) {
+        let needed = self.view.tail.bytes().len() + len;
+        self.keep_from(self.start(), next_capacity(needed, 2 * needed, most_bytes));
     }
 
-    /// Starts an empty tail at `offset`. Requires that the map holds all before it.
-    pub(super) fn restart(&mut self, offset: u32, capacity_bytes: usize) {
-        self.view.tail_start = offset;
-        self.replace(Appender::with_capacity(capacity_bytes));
-    }
-
-    /// Moves the mapped bytes from `offset` on into the tail, or gives up the map if that would
-    /// take more than `most_bytes`.
-    pub(super) fn detach_from(&mut self, offset: u32, most_bytes: usize) {
-        if offset >= self.view.tail_start {
-            return;
+    /// Moves to a tail that starts at `offset`, with a copy of what the log has from there on.
+    /// Earlier views see no later bytes.
+    pub(super) fn keep_from(&mut self, offset: u32, capacity_bytes: usize) {
+        let mut appender = Appender::with_capacity(capacity_bytes);
+        if offset < self.start() {
+            appender.append(self.view.bytes_from(offset));
         }
-        let old = self.view.clone();
-        let parts = [old.bytes_from(offset), old.tail.bytes()];
-        if parts[0].len() > most_bytes {
-            self.view.map = None;
-            return;
-        }
-        self.restart(offset, parts[0].len() + parts[1].len());
-        parts.into_iter().for_each(|part| self.append(part));
-    }
-
-    fn replace(&mut self, appender: Appender) {
-        self.view.tail = appender.arena().clone();
+        appender.append(self.view.bytes_from(offset.max(self.start())));
+        (self.view.tail, self.view.tail_start) = (appender.arena().clone(), offset);
         self.appender = appender;
+    }
+
+    /// Leaves all before `offset`, which is no less than the log's length, to the file.
+    pub(super) fn skip_to(&mut self, offset: u32) {
+        self.keep_from(offset, 0);
+    }
+
+    /// Moves to a copy without the bytes from `offset` on, which lies in the tail.
+    pub(super) fn cut_at(&mut self, offset: u32) {
+        let (old, len) = (self.view.tail.clone(), (offset - self.start()) as usize);
+        self.appender = Appender::with_capacity(len);
+        self.appender.append(&old.bytes()[..len]);
+        self.view.tail = self.appender.arena().clone();
+    }
+
+    /// Appends the bytes of `file` in `range`, and shows `visit` each piece. Requires room.
+    pub(super) fn read(
+        &mut self,
+        file: &File,
+        range: Range<u32>,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        file.read_pieces(range.start.into()..range.end.into(), |_, piece| {
+            visit(piece);
+            self.append(piece);
+            Ok(())
+        })
     }
 }

@@ -109,3 +109,27 @@ fn the_log_stays_bounded_without_a_thread_or_any_help() {
     }
     assert_holds(&index, 0..50, 299);
 }
+
+#[test]
+fn the_first_entry_and_the_length_stay_right_while_a_table_is_emptied_from_the_front() {
+    let index = tiny_index();
+    fill(&index, 0..300, 0);
+    let mut left: std::collections::HashSet<_> = (0..300).map(|n| key(n).to_vec()).collect();
+    let (early, mut fresh) = (index.snapshot(), 300..500);
+    while let Some((first, _)) = index.iter().next().transpose().unwrap() {
+        let mut visited = None;
+        index.snapshot().for_each(|key, _| _ = visited.get_or_insert(key.to_vec())).unwrap();
+        assert_eq!(visited.unwrap(), *first);
+        index.remove(&first).unwrap();
+        assert!(left.remove(&*first));
+        // Some of these land before the place that the last search reached.
+        if let Some(n) = fresh.next().filter(|n| n % 2 == 0) {
+            index.insert(key(n), key(n)).unwrap();
+            left.insert(key(n).to_vec());
+        }
+        index.checkpoint_step().unwrap();
+        assert_eq!(index.len().unwrap(), left.len() as u64);
+    }
+    assert!(left.is_empty() && index.is_empty().unwrap());
+    assert_eq!(early.iter().count(), 300);
+}

@@ -30,17 +30,16 @@ fn a_failed_positioned_read_is_an_error_and_the_next_one_succeeds() {
 }
 
 #[test]
-fn a_log_too_long_to_keep_in_memory_gives_errors_after_a_failed_sync() {
+fn a_long_log_stays_readable_after_a_failed_sync() {
     let [mut rig, _] = Rig::each();
     rig.setup.geometry.min_log_bytes = 4 << 20;
     let index = rig.open();
-    put(&index, 0..10_000, 1, Flushed);
+    put(&index, 0..9000, 1, Flushed);
+    put(&index, 9000..10_000, 1, Flushed);
     rig.disk.fail_at(rig.disk.steps(), Fault::Io);
     index.sync().unwrap_err();
-    let error = index.get(0_u32.to_be_bytes()).unwrap_err();
-    assert!(error.to_string().contains("since a sync failed"), "{error}");
-    drop(index);
-    assert!(holds(&rig.open(), 0..10_000, 1));
+    rig.disk.evict_clean_cache();
+    assert!(holds(&index, 0..10_000, 1));
 }
 
 #[test]
@@ -144,14 +143,20 @@ fn closing_gives_back_the_pages_of_a_load_that_was_killed() {
 }
 
 #[test]
-fn a_checkpoint_refuses_a_log_that_was_damaged_while_it_was_open() {
+fn damage_to_an_open_log_never_passes_into_the_pages() {
     for rig in Rig::each() {
         let index = rig.open();
         put(&index, 0..30, 1, Synced);
-        rig.edit_first_log(|bytes| bytes[100] ^= 1);
-        for result in [index.verify(), index.checkpoint()] {
+        rig.overwrite_first_log(100, &[0]);
+        let assert_refused = |result| {
             let Err(Error::Damaged(all)) = result else { panic!("{result:?}") };
             assert_eq!(all[0].place, Place::Log { offset: 31 });
+        };
+        assert_refused(index.verify());
+        match rig.setup.read_mode {
+            ReadMode::Mapped => assert_refused(index.checkpoint()),
+            // The copy in memory is sound.
+            ReadMode::Positioned => assert!(index.checkpoint().is_ok() && holds(&index, 0..30, 1)),
         }
     }
 }

@@ -14,9 +14,11 @@ mod tables;
 mod verdict;
 
 mod aftermath;
+mod budget;
 mod campaign;
 mod damage;
 mod dropped_syncs;
 mod failures;
+mod log_end;
 mod power_cuts;
 mod write_order;

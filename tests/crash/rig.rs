@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use hashindex::storage::sim::{Call, SimDisk};
+use hashindex::storage::{OpenMode, Storage};
 use hashindex::{Batch, Durability, HashIndex, Options};
 
 use crate::machine::{PATH, READ_MODES, Setup, is_log};
@@ -39,6 +40,12 @@ impl Rig {
         let mut bytes = self.first_log();
         edit(&mut bytes);
         self.disk.replace_file(&self.logs()[0], &bytes);
+    }
+
+    /// Changes the file in place, so that open handles and their maps see it.
+    pub fn overwrite_first_log(&self, offset: usize, bytes: &[u8]) {
+        let log = self.disk.open(&self.logs()[0], OpenMode::Write).unwrap();
+        assert_eq!(log.write_at(bytes, offset as u64).unwrap(), bytes.len());
     }
 
     pub fn first_log(&self) -> Vec<u8> {

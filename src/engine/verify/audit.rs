@@ -219,6 +219,7 @@ impl<'a> Audit<'a> {
                 self.note_pages(set.tree.root.pages(), "a set's count is wrong");
             }
         }
-        Ok(set.count())
+        // A malformed set is reported with its leaf.
+        Ok(set.count(self.pages).unwrap_or(0))
     }
 }

@@ -1,9 +1,9 @@
 //! Faults under sound checksums, which only a mistake in the engine could store.
 
-use crate::catalogue::StoredTable;
+use crate::catalogue::{Set, StoredTable};
 use crate::engine::Store;
 use crate::hash::{Directory, Trees};
-use crate::kind::Map;
+use crate::kind::{Map, Multi};
 use crate::pager::Check;
 use crate::storage::sim::SimDisk;
 use crate::table_id::TableId;
@@ -105,4 +105,36 @@ fn a_key_in_both_trees_of_a_bucket_is_reported() {
         table(store, "other").directory = Directory::of_one_bucket(Trees { main, overflow });
         Ok(overflow.root.place())
     });
+}
+
+#[test]
+fn a_malformed_set_is_an_error_and_never_reads_as_smaller() {
+    let options = HashIndex::options().storage(SimDisk::new(0)).checkpoints(Checkpoints::Manual);
+    let index = options.open_or_create("index").unwrap();
+    let sets = index.open_or_create_table::<Multi>("sets").unwrap();
+    sets.insert("key", "member").unwrap();
+    index.checkpoint().unwrap();
+    let lengthen_member = |store: &mut Store| {
+        let tree = only_tree(store, "sets")?;
+        let mut leaf = store.pager.pages().read(tree.root, Check::Always)?.to_vec();
+        let member = memchr::memmem::find(&leaf, b"member").unwrap();
+        leaf[member - 1] += 1;
+        store.pager.free(tree.root);
+        let tree = Tree { root: store.pager.write(&leaf)?, ..tree };
+        table(store, "sets").directory = Directory::of_one_bucket(tree.into());
+        Ok(())
+    };
+    index.engine().change_store(lengthen_member).unwrap();
+
+    let pages = index.engine().version.load().base.pages.clone();
+    let results = [
+        Set::read(&pages, b"no pointer", true).map(drop),
+        Set::read(&pages, b"", false).map(drop),
+        sets.count("key").map(drop),
+        sets.contains_pair("key", "member").map(drop),
+        sets.iter().try_for_each(|entry| entry.map(drop)),
+        index.verify(),
+        sets.insert("key", "other").and_then(|()| index.checkpoint()),
+    ];
+    results.iter().for_each(|result| assert!(matches!(result, Err(Error::Damaged(_)))));
 }

@@ -1,0 +1,173 @@
+//! Taking up the logs that a root names: what counts of them, and whether the budget has room.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use super::config::budget_for;
+use super::generation::{Generation, LoggedPosition};
+use super::version::Base;
+use super::{Config, Recovery, State, Status};
+use crate::buffer::Load;
+use crate::damage::Place;
+use crate::error::{Error, Result};
+use crate::order::Hasher;
+use crate::pager::Pages;
+use crate::record::Op;
+use crate::storage::Home;
+use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Replay, Search};
+
+const SURVEY_PART: PartSize = PartSize { records: usize::MAX, bytes: 128 << 10 };
+
+/// What becomes of a log that the budget has no room for.
+#[derive(Clone, Copy)]
+enum Excess {
+    /// A writer will merge it in parts.
+    LeftUnbuffered,
+    Refused,
+    Buffered,
+}
+
+impl Generation {
+    /// Enters the records that the log has caught up with into the buffer, however many.
+    pub(super) fn replay(&mut self, hasher: &Hasher) -> Result<()> {
+        let entries = self.survey(self.log.view().len())?;
+        self.enter(entries, hasher)
+    }
+
+    /// Checks the records up to `end` that are not in the buffer, and counts their entries.
+    fn survey(&mut self, end: u32) -> Result<usize> {
+        let mut entries = 0;
+        self.log.file().for_each_part(self.replayed..end, SURVEY_PART, |view, offsets| {
+            view.for_each(offsets, |offset, record| {
+                if !record.is_loggable() {
+                    return Err(view.malformed(offset));
+                }
+                if let (Op::HostPosition, Ok(bytes)) = (record.op, record.pair.value().try_into()) {
+                    let position = u64::from_le_bytes(bytes);
+                    self.replayed_position = Some(LoggedPosition { offset, position });
+                }
+                entries += Load::entries_of(record.op, record.table);
+                Ok(())
+            })
+        })?;
+        Ok(entries)
+    }
+
+    fn enter(&mut self, entries: usize, hasher: &Hasher) -> Result<()> {
+        let view = self.log.view();
+        self.indexer.make_room(view, entries);
+        self.indexer.enter(self.replayed..view.len(), hasher)?;
+        self.replayed = view.len();
+        Ok(())
+    }
+
+    fn take_in(
+        &mut self,
+        found: Replay,
+        mark: LogMark,
+        config: &Config,
+        excess: Excess,
+        base: &Base,
+    ) -> Result<()> {
+        let (entries, is_mapped) = (self.survey(found.end)?, self.log.is_mapped());
+        let log_bytes = (found.end as usize).saturating_sub(FRAME_BYTES);
+        let load = Load { log_bytes, entries: self.indexer.entries() + entries };
+        match (load.fits_in(config.buffer_capacity(is_mapped)), excess) {
+            (true, _) | (_, Excess::Buffered) => {
+                self.log.take_in(found, mark, config.tail_size(is_mapped).most_bytes)?;
+                self.enter(entries, &base.hasher)
+            }
+            (_, Excess::LeftUnbuffered) => {
+                self.log.pass_over(found, mark);
+                self.is_unbuffered = true;
+                Ok(())
+            }
+            (_, Excess::Refused) => Err(Error::OverBudget {
+                path: base.pages.file().path().into(),
+                memory_bytes: config.memory_bytes,
+                needed_bytes: budget_for(load, is_mapped),
+            }),
+        }
+    }
+}
+
+impl State {
+    /// Moves to `base` and replays what is new in its logs. A failure leaves what is visible.
+    pub(super) fn adopt(
+        &mut self,
+        config: &Config,
+        home: &Home,
+        base: Arc<Base>,
+        search: Search,
+    ) -> Result<Option<Recovery>> {
+        let excess = match self.status {
+            Status::Writable => Excess::LeftUnbuffered,
+            _ if config.is_budget_chosen => Excess::Refused,
+            _ => Excess::Buffered,
+        };
+        let (mut recovery, mut opened, limit) = (Recovery::default(), Vec::new(), self.limit);
+        let mut refusal = None;
+        for (number, mark) in base.root.logs() {
+            let mut known = [&mut self.frozen, &mut self.active].into_iter().flatten();
+            let generation = match known.find(|known| known.log.generation() == number) {
+                Some(known) => known,
+                None => opened
+                    .push_mut(Generation::new(open_log(home, &base.pages, number, mark)?, limit)),
+            };
+            let is_last = number + 1 == base.root.next_generation();
+            let found =
+                generation.log.look_ahead(mark, if is_last { search } else { Search::ToMark })?;
+            match generation.take_in(found, mark, config, excess, &base) {
+                // The other log may need still more.
+                Err(error @ Error::OverBudget { needed_bytes, .. }) => {
+                    refusal = refusal
+                        .filter(|(most, _)| *most > needed_bytes)
+                        .or(Some((needed_bytes, error)));
+                }
+                taken => taken?,
+            }
+            recovery.log_bytes += u64::from(found.end);
+            recovery.dropped_torn_tail |= found.has_torn_tail;
+        }
+        if let Some((_, error)) = refusal {
+            return Err(error);
+        }
+        self.move_to(base, opened);
+        Ok(self.active.as_ref().map(|_| recovery))
+    }
+
+    /// Keeps those of its own generations, and of the `opened` ones, that `base` names.
+    fn move_to(&mut self, base: Arc<Base>, mut opened: Vec<Generation>) {
+        opened.extend([self.frozen.take(), self.active.take()].into_iter().flatten());
+        let mut live: Vec<_> = (base.root.logs())
+            .filter_map(|(number, mark)| {
+                let index = opened.iter().position(|known| known.log.generation() == number)?;
+                Some((opened.swap_remove(index), mark))
+            })
+            .collect();
+        self.host_position = base.root.host_position();
+        self.visible = Lsn::new(base.root.next_generation(), 0);
+        if let Some((active, mark)) = live.pop() {
+            let later = active.replayed_position.filter(|logged| logged.offset >= mark.len.get());
+            self.host_position = later.map(|logged| logged.position).or(self.host_position);
+            self.visible = active.log.end();
+            self.active = Some(active);
+        }
+        self.frozen = live.pop().map(|(frozen, _)| frozen);
+        self.durable = self.visible;
+        self.base = base;
+    }
+}
+
+fn open_log(home: &Home, pages: &Pages, generation: u64, mark: LogMark) -> Result<Log> {
+    let path = home.log_path(generation);
+    let file = home.open(&path, pages.file().mode()).map_err(|error| match error.io_kind() {
+        Some(ErrorKind::NotFound) => Error::damaged(
+            &path,
+            Place::Log { offset: 0 },
+            "the index was not closed, and this log of it is missing",
+        ),
+        _ => error,
+    })?;
+    Log::open(LogFile::new(file, pages.is_mapped())?, generation, mark)
+}

@@ -1,0 +1,45 @@
+//! The newest part of a log: what the cache may forget of it, and what the disk may lose unseen.
+
+use hashindex::Durability::{Flushed, Synced};
+use hashindex::Error;
+use hashindex::limits::Geometry;
+use hashindex::storage::sim::{Call, CallKind};
+
+use crate::machine::{PATH, is_log};
+use crate::rig::{Rig, holds, put};
+
+#[test]
+fn unsynced_commits_stay_readable_when_the_cache_loses_them() {
+    for mut rig in Rig::each() {
+        rig.setup.geometry = Geometry { log_tail_bytes: 1 << 10, ..Geometry::default() };
+        let index = rig.open();
+        put(&index, 0..10, 1, Synced);
+        let on_disk = rig.first_log();
+        (10..200).for_each(|key| put(&index, key..key + 1, 1, Flushed));
+        let reader = rig.options().open_read_only(PATH).unwrap();
+        // What a failed writeback and an eviction leave, before any sync has told of it.
+        rig.overwrite_first_log(on_disk.len(), &vec![0; rig.first_log().len() - on_disk.len()]);
+        assert!(holds(&index, 0..200, 1) && holds(&reader, 0..200, 1));
+    }
+}
+
+#[test]
+fn a_log_cut_short_is_reported_unless_only_its_last_few_syncs_are_gone() {
+    for rig in Rig::each() {
+        let index = rig.open();
+        let mut lengths = Vec::new();
+        for key in 0..30 {
+            let calls = rig.changes_of(|| put(&index, key..key + 1, 1, Synced));
+            let is_commit = |call: &&Call| is_log(&call.path) && call.kind == CallKind::Write;
+            let write =
+                calls.iter().filter(is_commit).find(|call| call.range.as_ref().unwrap().start > 0);
+            lengths.push(write.unwrap().range.as_ref().unwrap().start as usize);
+            let Some(first_lost) = key.checked_sub(rig.setup.geometry.syncs_per_root - 1) else {
+                continue;
+            };
+            let killed = rig.killed();
+            killed.edit_first_log(|bytes| bytes.truncate(lengths[first_lost as usize]));
+            assert!(matches!(killed.options().open(PATH), Err(Error::Damaged(_))), "{key}");
+        }
+    }
+}
