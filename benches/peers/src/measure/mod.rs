@@ -99,6 +99,13 @@ impl Measure {
         }
     }
 
+    fn uses_disk(self) -> bool {
+        !matches!(
+            self,
+            Self::Hit | Self::ZipfHit | Self::Miss | Self::Scan | Self::HitThroughHandle
+        )
+    }
+
     fn changes_entries(self) -> bool {
         self > Self::HitFromAnotherProcess
     }

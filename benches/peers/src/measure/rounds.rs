@@ -12,16 +12,18 @@ use super::contender::MapContender;
 use super::meter::{Meter, PLAIN};
 use super::multimap::{MultimapContender, Pairs};
 use super::streamed::StreamedContender;
-use super::{Case, Contender, Limits, Turn, Unit, Workload};
+use super::{Case, Contender, Limits, Measure, Turn, Unit, Workload};
 use crate::data::{Dataset, Family};
 use crate::report::{self, Results, Samples};
 use crate::stores::interfaces::{Named, Transactions};
 use crate::stores::{StoreId, candystore, fjall, hashindex, lmdb, redb, rocksdb, tkrzw};
 
-/// A peer this many times behind the best one after a measured round sits out the rest.
+/// A peer sits out the remaining rounds once its best turn is this many times behind the best peer.
 const HOPELESS: f64 = 2.0;
-/// The same after the warm-up, whose figures are rougher.
-const HOPELESS_AT_ONCE: f64 = 4.0;
+/// The same after the warm-up alone, if the turn stays in memory.
+const HOPELESS_AT_ONCE: f64 = 3.0;
+/// A single turn on fresh disk blocks can be several times too slow.
+const HOPELESS_AT_ONCE_ON_DISK: f64 = 8.0;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -123,7 +125,7 @@ pub fn run(
             let figures = if case.is_taken_once() {
                 take_once(stores, take)?
             } else {
-                take_rounds(case.measure.unit(), stores, schedule, take)?
+                take_rounds(case.measure, stores, schedule, take)?
             };
             results.figures.insert(case, figures);
         }
@@ -148,28 +150,35 @@ fn take_once(
 }
 
 fn take_rounds(
-    unit: Unit,
+    measure: Measure,
     stores: &BTreeSet<StoreId>,
     schedule: Schedule,
     mut take: impl FnMut(StoreId, u64, &Meter) -> Result<f64>,
 ) -> Result<BTreeMap<StoreId, Samples>> {
     let mut figures = BTreeMap::<_, Samples>::new();
-    let mut running: Vec<_> = stores.iter().copied().collect();
+    let unit = measure.unit();
+    // Each store that still runs, with the figures of all its turns.
+    let mut running: Vec<_> = stores.iter().map(|&store| (store, Vec::new())).collect();
     for round in 0..=schedule.rounds {
         eprint!("  {:8}", if round == 0 { "warm-up".into() } else { format!("round {round}") });
-        for &store in &running {
+        for (store, turns) in &mut running {
+            let figure = take(*store, round, &PLAIN)?;
+            turns.push(figure);
             // Only a peer that sits out every round keeps the figure of its warm-up.
             if round == 1 {
-                figures.remove(&store);
+                figures.remove(store);
             }
-            figures.entry(store).or_default().push(take(store, round, &PLAIN)?);
+            figures.entry(*store).or_default().push(figure);
         }
         eprintln!();
         if let Some((_, best)) = report::best_peer(unit, &figures) {
-            let hopeless = if round == 0 { HOPELESS_AT_ONCE } else { HOPELESS };
-            running.retain(|store| {
-                !store.is_peer() || unit.advantage(best, figures[store].median()) < hopeless
-            });
+            let hopeless = match round {
+                0 if measure.uses_disk() => HOPELESS_AT_ONCE_ON_DISK,
+                0 => HOPELESS_AT_ONCE,
+                _ => HOPELESS,
+            };
+            let has_a_chance = |&figure: &f64| unit.advantage(best, figure) < hopeless;
+            running.retain(|(store, turns)| !store.is_peer() || turns.iter().any(has_a_chance));
         }
     }
     if schedule.costs && unit == Unit::PerSecond {

@@ -1,16 +1,16 @@
 //! One store with one data set: builds it, keeps it open, and routes each measure.
 
+mod openings;
+
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::memory_cap::MemoryCap;
 use super::meter::{Meter, PLAIN};
 use super::reads::{self, Probes};
-use super::writes::{self, BATCH_LEN, Writer};
-use super::{Cold, Contender, Limits, Measure, Turn, files, process, reader, ycsb};
+use super::writes::Writer;
+use super::{Contender, Measure, Turn, files, reader, ycsb};
 use crate::data::Dataset;
 use crate::stores::{Durability, Setup, Store};
 
@@ -18,10 +18,6 @@ use crate::stores::{Durability, Setup, Store};
 const MIN_BUILT_ENTRIES: usize = 20_000;
 /// Or this much.
 const MIN_BUILT_BYTES: usize = 4 << 20;
-/// Cold lookups are slow, and need this many times longer to fill the memory allowed.
-const COLD_STRETCH: u32 = 4;
-const RECOVERED_ENTRIES: usize = 200_000;
-const MAX_CYCLES: usize = 1000;
 
 pub struct MapContender<'a, S> {
     data: &'a Dataset,
@@ -134,59 +130,6 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         Ok(store)
     }
 
-    /// The seconds from nothing to the first answer.
-    fn open_time(&mut self, setup: Setup) -> Result<f64> {
-        let folder = self.closed()?;
-        let start = Instant::now();
-        let store = S::open(&folder, setup)?;
-        reads::spot_check(&store, self.data.loaded.all().range(0..1), true)?;
-        let seconds = start.elapsed().as_secs_f64();
-        store.close()?;
-        Ok(seconds)
-    }
-
-    fn recovery_rate(&mut self, meter: &Meter) -> Result<f64> {
-        let setup = Setup { keep_log: true, ..self.setup() };
-        let (store, writer) = self.opened(setup, &PLAIN)?;
-        store.drain()?;
-        let logged = writer.fresh(RECOVERED_ENTRIES);
-        logged.all().chunks(BATCH_LEN).try_for_each(|batch| store.commit(batch))?;
-        let folder = self.closed()?;
-        let figure = meter.rate(|| {
-            self.open = Some((S::open(&folder, setup)?, setup));
-            Ok(RECOVERED_ENTRIES)
-        })?;
-        reads::spot_check(self.opened(setup, &PLAIN)?.0, logged.all(), true)?;
-        Ok(figure)
-    }
-
-    fn cycle_rate(&mut self, turn: Turn) -> Result<f64> {
-        let (folder, setup) = (self.closed()?, self.setup());
-        let (entries, mut done) = (self.writer.fresh(MAX_CYCLES), 0);
-        let figure = turn.meter.rate(|| {
-            done = turn.meter.singles(entries.all(), 1, turn.limits.write_time, |key, value| {
-                let store = S::open(&folder, setup)?;
-                store.write(key, Some(value))?;
-                store.close()
-            })?;
-            Ok(done)
-        })?;
-        let store = S::open(&folder, setup)?;
-        reads::spot_check(&store, entries.all().range(0..done), true)?;
-        store.close()?;
-        Ok(figure)
-    }
-
-    fn copy_rate(&mut self, meter: &Meter) -> Result<f64> {
-        let (folder, entries) = (files::fresh_folder(self.scratch)?, self.data.loaded.all());
-        let copy = S::open(folder.path(), self.unsynced(Durability::Deferred))?;
-        let figure = writes::copy_rate(self.opened(self.setup(), meter)?.0, &copy, meter)?;
-        reads::scan_rate(&copy, entries, &PLAIN)?;
-        copy.close()?;
-        meter.note_files(folder.path())?;
-        Ok(figure)
-    }
-
     fn after_churn(&mut self, turn: Turn) -> Result<f64> {
         let count = turn.probe_count(self.data);
         let (store, writer) = self.opened(self.unsynced(Durability::Deferred), turn.meter)?;
@@ -196,35 +139,6 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         }
         let live_bytes = live.payload_bytes();
         Ok(files::disk_bytes(&self.closed()?)? as f64 / live_bytes as f64)
-    }
-
-    /// Opens evicted files and looks up a tenth as many keys as they hold, all on the clock.
-    fn reopened_rate(&mut self, turn: Turn) -> Result<f64> {
-        let (folder, setup) = (self.closed()?, self.setup());
-        let probes =
-            Probes::among(self.data.loaded.all(), self.data.len().div_ceil(10), stretched(turn));
-        files::evict(&folder)?;
-        let mut opened = None;
-        let figure = turn.meter.rate(|| probes.look_up(opened.insert(S::open(&folder, setup)?)))?;
-        opened.map_or(Ok(()), S::close)?;
-        Ok(figure)
-    }
-
-    fn cold(&mut self, cold: Cold, turn: Turn) -> Result<f64> {
-        let folder = self.closed()?;
-        let memory_bytes = self.data.loaded.all().payload_bytes() / 4;
-        let warming =
-            Probes::new(self.data, Turn { round: !turn.round, meter: &PLAIN, ..stretched(turn) });
-        let timed = Probes::new(self.data, stretched(turn));
-        files::evict(&folder)?;
-        let _cap = MemoryCap::enter(memory_bytes)?;
-        let store = S::open(&folder, Setup { memory_bytes: Some(memory_bytes), ..self.setup() })?;
-        warming.rate(&store)?;
-        let (bytes_before, mut count) = (process::bytes_read()?, 0);
-        let rate = turn.meter.rate(|| timed.look_up(&store).inspect(|&done| count = done))?;
-        let bytes_each = (process::bytes_read()? - bytes_before) as f64 / count as f64;
-        store.close()?;
-        Ok(if cold == Cold::BytesPerHit { bytes_each } else { rate })
     }
 
     /// Whether `next` would inherit another row's growth, tombstones or free list.
@@ -309,12 +223,5 @@ impl<'a, S: Store + 'a> Contender for MapContender<'a, S> {
             turn.meter.note_files(self.folder())?;
         }
         Ok(figure)
-    }
-}
-
-fn stretched(turn: Turn) -> Turn {
-    Turn {
-        limits: Limits { read_time: turn.limits.read_time * COLD_STRETCH, ..turn.limits },
-        ..turn
     }
 }
