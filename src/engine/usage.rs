@@ -17,7 +17,8 @@ const TOLERATED_PAGES_WHILE_OPEN: u32 = 256;
 /// What a leaf spends on its header, and on an entry's slot where sizes differ.
 const LEAF_BYTES_PER_PAGE: f64 = 10.0;
 const LEAF_BYTES_PER_ENTRY: f64 = 5.0;
-/// What a branch spends on a leaf, with a share of its own unused end, and on an entry's tag.
+/// What a branch spends on a leaf, with a share of its own unused end, and on an entry's
+/// first tag.
 const BRANCH_BYTES_PER_PAGE: f64 = 56.0;
 const BRANCH_BYTES_PER_ENTRY: f64 = 1.5;
 /// Shorter entries cannot meet the aim, and are allowed as much room as these.

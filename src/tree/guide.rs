@@ -2,7 +2,8 @@
 //!
 //! For each entry of a leaf the branch keeps a *tag*, one byte of the hash. Other bits of the hash
 //! cut the entries into *groups* of four to eight. A lookup compares its tag with one group's,
-//! and so learns which entry to read, or for 98 in 100 absent keys that there is none.
+//! and so learns which entry to read, or for 98 in 100 absent keys that there is none. Where entries
+//! are long, another byte costs little, and a second tag rules out all but one in ten thousand.
 //!
 //! The tags are here and not in the leaf because together they are small: a few million stay in
 //! cache, and all stay in memory beside an index that does not. They are the table's filter too.
@@ -11,16 +12,19 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::page::{HEADER_BYTES, Slot};
-use super::tags::{self, tag_of};
+use super::tags::{self, tags_of};
 
 const FEWEST_ENTRIES_PER_GROUP: usize = 4;
+/// Shorter entries would pay too much for a second tag, in size and in cache.
+const SHORTEST_ENTRY_WITH_TWO_TAGS: usize = 40;
 /// The key length of a leaf with slots.
 const VARIED: u16 = u16::MAX;
 
 /// Follows the pointer to a leaf. Its *table* lies in the branch's trailer:
 ///
 /// ```text
-/// table = start:u16{last_group + 2} tag{entry count}
+/// table = start:u16{last_group + 2} group*
+/// group = tag{its entries} [second_tag{its entries}]
 /// ```
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -78,7 +82,26 @@ impl Guide {
             start = end.max(start);
             out.extend_from_slice(&start.to_le_bytes());
         }
-        out.extend(ranks.map(tag_of));
+        if !guide.has_two_tags() {
+            return out.extend(ranks.map(|rank| tags_of(rank)[0]));
+        }
+        let ranks: Vec<_> = ranks.collect();
+        for group in ranks.chunk_by(|a, b| guide.group_of(*a) == guide.group_of(*b)) {
+            out.extend(
+                [0, 1].iter().flat_map(|&n| group.iter().map(move |&rank| tags_of(rank)[n])),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn has_two_tags(&self) -> bool {
+        self.entry_len() >= SHORTEST_ENTRY_WITH_TWO_TAGS
+    }
+
+    /// What the tags of so many entries take.
+    #[inline(always)]
+    fn tag_bytes(&self, entry_count: usize) -> usize {
+        entry_count << u8::from(self.has_two_tags())
     }
 
     #[inline(always)]
@@ -100,14 +123,14 @@ impl Guide {
         let (group, table) = (self.group_of(rank), self.table_offset.get() as usize);
         let tags = table
             + 2 * (usize::from(self.last_group) + 2)
-            + group * usize::from(self.group_size) / 16;
+            + self.tag_bytes(group * usize::from(self.group_size) / 16);
         [table + 2 * group, tags.wrapping_sub(12), tags + 24]
     }
 
     /// What [`Self::put`] gave, in two parts.
     pub(super) fn detach(self, branch: &[u8]) -> Option<(Self, &[u8])> {
         let (starts, _) = self.table(branch)?;
-        let len = size_of_val(starts) + usize::from(starts.last()?.get());
+        let len = size_of_val(starts) + self.tag_bytes(starts.last()?.get().into());
         let table = branch[self.table_offset.get() as usize..].get(..len)?;
         Some((Self { table_offset: U32::ZERO, ..self }, table))
     }
@@ -121,7 +144,12 @@ impl Guide {
             return Some(Candidates::default());
         };
         let count = usize::from(end.get().wrapping_sub(first.get()));
-        let bits = tags::matches(all_tags.get(first.get().into()..)?, count, tag_of(rank));
+        let group_tags = all_tags.get(self.tag_bytes(first.get().into())..)?;
+        let [tag, second_tag] = tags_of(rank);
+        let mut bits = tags::matches(group_tags, count, tag);
+        if self.has_two_tags() {
+            bits &= tags::matches(group_tags.get(count..)?, count, second_tag);
+        }
         (count <= tags::WINDOW).then_some(Candidates { first: first.get(), bits })
     }
 

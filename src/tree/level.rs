@@ -12,8 +12,8 @@ use crate::order::Position;
 use crate::pager::BlockRef;
 use crate::record::Pair;
 
-/// Twice what the guides of the largest bucket take, so that a bucket has one branch.
-const GUIDED_BRANCH_BYTES: usize = 20 * PAGE_BYTES;
+/// Well above what the guides of the largest bucket take, so that a bucket has one branch.
+const GUIDED_BRANCH_BYTES: usize = 28 * PAGE_BYTES;
 const EXTERNAL: u32 = 1 << 31;
 
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use wide::u8x16;
 
 pub(super) const WINDOW: usize = 16;
 
-/// The tag is the hash's low byte, since the high bits chose the page and the group.
+/// Tags are the hash's low bytes, since the high bits chose the page and the group.
 #[inline(always)]
-pub(super) fn tag_of(rank: u64) -> u8 {
-    rank as u8
+pub(super) fn tags_of(rank: u64) -> [u8; 2] {
+    (rank as u16).to_le_bytes()
 }
 
 /// A bit for each of the first `count` bytes, up to sixteen, that equals `tag`.

@@ -1,6 +1,7 @@
 //! What the public calls promise, one property to a test.
 
 mod building;
+mod filter;
 mod growing;
 mod limits;
 mod opening;

@@ -117,11 +117,18 @@ fn entries(node: &[u8]) -> Vec<Entry<'_>> {
 /// The entries of a leaf that its guide says may have `rank`.
 fn candidates(guide: &[u8], branch: &[u8], rank: u64) -> Vec<usize> {
     let mut guide = Input(guide);
-    let [table_offset, _key_len, _entry_len, shift, first_group, last_group] =
+    let [table_offset, _key_len, entry_len, shift, first_group, last_group] =
         [4, 2, 2, 1, 1, 1].map(|len| guide.size(len));
     let mut table = Input(&branch[table_offset..]);
     let starts: Vec<_> = (0..last_group + 2).map(|_| table.size(2)).collect();
     let group = usize::from(((rank >> shift) as u8).wrapping_sub(first_group as u8));
     let members = if group <= last_group { starts[group]..starts[group + 1] } else { 0..0 };
-    members.filter(|&index| table.0[index] == rank as u8).collect()
+    let has_tags = |index: usize| match entry_len {
+        ..40 => table.0[index] == rank as u8,
+        _ => {
+            [members.start, members.end].map(|at| table.0[at + index])
+                == (rank as u16).to_le_bytes()
+        }
+    };
+    members.clone().filter(|&index| has_tags(index)).collect()
 }
