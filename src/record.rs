@@ -164,6 +164,9 @@ impl Head {
     /// Requires sizes within the limits.
     #[inline(always)]
     pub(crate) fn new(op: Op, table: TableId, key_len: usize, value_len: usize) -> Self {
+        if table == TableId::DEFAULT && key_len | value_len < 0x80 {
+            return Self { bits: (op as usize | key_len << 8 | value_len << 16) as u128, len: 3 };
+        }
         let head = match table {
             TableId::DEFAULT => Self { bits: op as u128, len: 1 },
             _ => Self { bits: (op as u8 | HAS_TABLE).into(), len: 1 }.with_varint(table.0),

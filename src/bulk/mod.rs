@@ -1,15 +1,18 @@
 //! The bulk loader's external sort.
 //!
-//! Each [`Producer`] deals its records into 256 partitions by the top byte of their ranks, and
+//! Each [`Producer`] deals its records into 512 partitions by the top bits of their ranks, and
 //! spills when its memory is full. [`Sorter::run`] then sorts the partitions on all cores, each
 //! within a core's cache where the sizes allow, and streams them out in order. A partition that
 //! is too large for that, by sheer size or by skew, is sorted in runs that are then merged.
+//! A small load is never dealt, and is sorted in one piece by the thread that finishes it.
 //!
 //! The stream depends on the records alone, and never on the budget or the threads.
 
+mod partition;
 mod piece;
 mod pool;
 mod producer;
+mod radix;
 mod runs;
 mod sorter;
 mod spill;
@@ -30,7 +33,8 @@ use crate::order::{Hasher, Order};
 use crate::storage::Home;
 use crate::table_id::TableId;
 
-const PARTITION_BITS: u32 = 8;
+/// More partitions are sorted in less memory, but are dealt more slowly and spill in shorter parts.
+const PARTITION_BITS: u32 = 9;
 const PARTITION_COUNT: usize = 1 << PARTITION_BITS;
 
 /// What a bulk load does with a key that comes twice, or that the table already has.

@@ -1,17 +1,16 @@
-//! Records that fit in memory together, and the radix sort that orders them.
+//! Records that fit in memory together, and their order.
 
-use std::ops::Range;
+use std::ops::RangeInclusive;
 
-use super::{Job, PARTITION_BITS, ties};
+use super::radix::Radix;
+use super::{Job, ties};
 use crate::error::Result;
 use crate::record::{Change, Record, Subject};
 
-/// What sorting takes for each record besides its bytes: an item, and its share of the bins.
-pub(super) const OVERHEAD_BYTES: usize = size_of::<Item>() + size_of::<u32>();
-/// Larger bins come from skew, and are left to a general sort.
-const LARGEST_INSERTION_SORT: usize = 24;
+/// What sorting takes for each record besides its bytes: an item, and a place to move it to.
+pub(super) const OVERHEAD_BYTES: usize = 2 * size_of::<Item>();
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Item {
     pub(super) rank: u64,
     pub(super) offset: u32,
@@ -73,61 +72,30 @@ impl Piece {
     pub(super) fn sort(
         &mut self,
         job: &Job,
-        partitions: &Range<usize>,
+        ranks: &RangeInclusive<u64>,
         most: usize,
-        bins: &mut Vec<u32>,
+        radix: &mut Radix,
     ) -> Result<usize> {
-        let used = if job.order().is_hash() {
-            self.radix_sort(job, partitions, most, bins)
+        let (mut rest, mut offset, order) = (&self.bytes[..], 0, job.order());
+        self.items.clear();
+        self.items.reserve_exact(most);
+        for _ in 0..most {
+            let Some(record) = Record::take(&mut rest) else { break };
+            let end = (self.bytes.len() - rest.len()) as u32;
+            self.items.push(Item {
+                rank: order.rank(record.pair.key()),
+                offset,
+                len: end - offset,
+            });
+            offset = end;
+        }
+        if order.is_hash() {
+            radix.sort(&mut self.items, ranks);
         } else {
-            self.items.clear();
-            let used = for_each_item(&self.bytes, job, most, |item| self.items.push(item));
             self.items.sort_unstable_by_key(|item| item.rank);
-            used
-        };
+        }
         self.settle_ties(job)?;
-        Ok(used)
-    }
-
-    /// Deals the items into about as many bins, which cut the partitions' hashes evenly. Hashing each
-    /// key twice costs less than a second array would.
-    fn radix_sort(
-        &mut self,
-        job: &Job,
-        partitions: &Range<usize>,
-        most: usize,
-        bins: &mut Vec<u32>,
-    ) -> usize {
-        let bin_count = most.max(1);
-        let first_rank = (partitions.start as u64) << (64 - PARTITION_BITS);
-        let scale = ((bin_count as u64) << PARTITION_BITS) / partitions.len() as u64;
-        let bin_of = |item: Item| {
-            let bin = (u128::from(item.rank.wrapping_sub(first_rank)) * u128::from(scale)) >> 64;
-            (bin as usize).min(bin_count - 1)
-        };
-        bins.clear();
-        bins.reserve_exact(bin_count);
-        bins.resize(bin_count, 0);
-        let used = for_each_item(&self.bytes, job, most, |item| bins[bin_of(item)] += 1);
-        let (mut total, mut largest) = (0, 0);
-        for bin in bins.iter_mut() {
-            largest = largest.max(*bin);
-            total += std::mem::replace(bin, total);
-        }
-        self.items.resize(total as usize, Item::default());
-        for_each_item(&self.bytes, job, most, |item| {
-            let next = &mut bins[bin_of(item)];
-            self.items[*next as usize] = item;
-            *next += 1;
-        });
-        if largest as usize <= LARGEST_INSERTION_SORT {
-            insertion_sort(&mut self.items);
-        } else {
-            self.items
-                .chunk_by_mut(|a, b| bin_of(*a) == bin_of(*b))
-                .for_each(<[Item]>::sort_unstable);
-        }
-        used
+        Ok(offset as usize)
     }
 
     /// Orders the records of each rank, and keeps one for each subject.
@@ -153,29 +121,5 @@ impl Piece {
             is_duplicate
         });
         failure
-    }
-}
-
-#[inline(always)]
-fn for_each_item(bytes: &[u8], job: &Job, most: usize, mut visit: impl FnMut(Item)) -> usize {
-    let (mut rest, mut offset, order) = (bytes, 0, job.order());
-    for _ in 0..most {
-        let Some(record) = Record::take(&mut rest) else { break };
-        let end = (bytes.len() - rest.len()) as u32;
-        visit(Item { rank: order.rank(record.pair.key()), offset, len: end - offset });
-        offset = end;
-    }
-    offset as usize
-}
-
-/// For items that are nearly in place.
-fn insertion_sort(items: &mut [Item]) {
-    for index in 1..items.len() {
-        let (item, mut place) = (items[index], index);
-        while place > 0 && items[place - 1].rank > item.rank {
-            items[place] = items[place - 1];
-            place -= 1;
-        }
-        items[place] = item;
     }
 }

@@ -16,8 +16,8 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(memory_bytes: usize) -> Self {
-        // Each partition has one chunk partly filled. Together they waste a sixteenth at most.
-        let chunk_bytes = 1 << (memory_bytes / super::PARTITION_COUNT / 8).clamp(64, 8192).ilog2();
+        // Each partition has one chunk partly filled. Together they waste an eighth or so.
+        let chunk_bytes = 1 << (memory_bytes / super::PARTITION_COUNT / 4).clamp(64, 8192).ilog2();
         // A chunk's name takes room too, in lists that grow by doubling.
         let limit_bytes = (memory_bytes / (chunk_bytes + 32)).max(1) * chunk_bytes;
         Self { slabs: Vec::new(), chunk_bytes, free: Vec::new(), used_bytes: 0, limit_bytes }

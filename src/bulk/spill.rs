@@ -1,10 +1,12 @@
 //! An unnamed file that a sort appends to and reads back, with each stretch checksummed.
 
+use std::sync::Arc;
+
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::error::{Error, Result};
-use crate::storage::{File, Home};
+use crate::storage::{File, Home, Write, WriteBehind};
 
 /// Bytes that were appended in one go. The default is empty.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -26,8 +28,10 @@ impl Stretch {
 }
 
 pub(super) struct Spill {
-    file: File,
+    file: Arc<File>,
+    behind: Option<WriteBehind>,
     staged: Vec<u8>,
+    staging_bytes: usize,
     written: u64,
     /// Of the stretch being appended.
     start: u64,
@@ -37,15 +41,29 @@ pub(super) struct Spill {
 
 impl Spill {
     pub(super) fn create(home: &Home, staging_bytes: usize) -> Result<Self> {
-        let (file, staged) = (home.create_spill()?, Vec::with_capacity(staging_bytes));
-        Ok(Self { file, staged, written: 0, start: 0, crc: crc32fast::Hasher::new(), summed: 0 })
+        let (file, staged) = (Arc::new(home.create_spill()?), Vec::with_capacity(staging_bytes));
+        Ok(Self {
+            file,
+            behind: None,
+            staged,
+            staging_bytes,
+            written: 0,
+            start: 0,
+            crc: crc32fast::Hasher::new(),
+            summed: 0,
+        })
+    }
+
+    /// Has another thread do the writing, if the writes are long enough. It stages as much again.
+    pub(super) fn behind(self) -> Self {
+        Self { behind: WriteBehind::for_writes_of(self.staging_bytes), ..self }
     }
 
     #[inline]
     pub(super) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while let Some(fitting) = bytes.split_off(..self.staged.capacity() - self.staged.len()) {
+        while let Some(fitting) = bytes.split_off(..self.staging_bytes - self.staged.len()) {
             self.staged.extend_from_slice(fitting);
-            self.flush()?;
+            self.write_staged()?;
         }
         self.staged.extend_from_slice(bytes);
         Ok(())
@@ -65,12 +83,26 @@ impl Spill {
         self.summed = self.staged.len();
     }
 
+    /// Makes all stretches readable, and gives up the staging.
     pub(super) fn flush(&mut self) -> Result<()> {
+        self.behind.take().map_or(Ok(()), |mut behind| behind.finish())?;
+        self.write_staged()?;
+        self.staged = Vec::new();
+        Ok(())
+    }
+
+    fn write_staged(&mut self) -> Result<()> {
         self.sum();
-        self.file.write(&self.staged, self.written)?;
-        self.written += self.staged.len() as u64;
-        self.staged.clear();
-        self.summed = 0;
+        let write = Write {
+            bytes: std::mem::take(&mut self.staged),
+            offset: self.written,
+            writeback: None,
+        };
+        (self.written, self.summed) = (self.written + write.bytes.len() as u64, 0);
+        self.staged = match &mut self.behind {
+            Some(behind) => behind.start(&self.file, write)?,
+            None => write.apply(&self.file)?,
+        };
         Ok(())
     }
 

@@ -4,9 +4,10 @@ use std::sync::mpsc::Receiver;
 
 use zerocopy::FromBytes;
 
+use super::partition::Size;
 use super::piece::Piece;
 use super::producer::SpilledValue;
-use super::worker::{Size, Spare};
+use super::worker::Spare;
 use super::{Job, Producer};
 use crate::catalogue::Changes;
 use crate::error::{Error, Result};
@@ -15,7 +16,7 @@ use crate::record::Change;
 use crate::storage::memory::prefetch;
 
 /// A piece was sorted on another core, and its order jumps about in it.
-const PREFETCH_DISTANCE: usize = 8;
+const PREFETCH_DISTANCE: usize = 24;
 const COPY_BYTES: usize = 64 << 10;
 
 pub(super) struct Delivery {
@@ -56,12 +57,23 @@ impl<'a> Stream<'a> {
         Ok(stream)
     }
 
+    /// A stream of records that are all sorted already.
+    pub(super) fn of_piece(
+        job: &'a Job,
+        producers: &'a [Producer],
+        piece: Piece,
+        total: Size,
+        spare: &'a Spare,
+    ) -> Self {
+        let (sources, tasks, received) = (Vec::new(), 0..0, total.record_count);
+        Self { job, producers, sources, tasks, spare, piece, index: 0, received, total }
+    }
+
     #[inline(never)]
     fn receive(&mut self) -> Result<()> {
         self.job.report(0, self.received)?;
         self.index = 0;
-        // Replaces any spare that nobody took, so that they never add up.
-        *self.spare.lock() = Some(std::mem::take(&mut self.piece));
+        self.spare.put(std::mem::take(&mut self.piece));
         if !self.tasks.is_empty() {
             let source = &self.sources[self.tasks.start % self.sources.len()];
             let delivery = source.recv().map_err(|_| Error::Panicked)??;
@@ -84,8 +96,11 @@ impl Changes for Stream<'_> {
         self.index += 1;
         if let Some(&ahead) = self.piece.items.get(self.index + PREFETCH_DISTANCE) {
             let encoded = self.piece.encoded(ahead);
-            encoded.chunks(64).take(4).for_each(|line| prefetch(line.as_ptr()));
-            prefetch(encoded.as_ptr_range().end);
+            prefetch(encoded.as_ptr());
+            prefetch(encoded.as_ptr_range().end.wrapping_sub(1));
+            if encoded.len() > 64 {
+                encoded.chunks(64).take(4).skip(1).for_each(|line| prefetch(line.as_ptr()));
+            }
         }
         if self.index < self.piece.items.len() { Ok(()) } else { self.receive() }
     }

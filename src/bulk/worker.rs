@@ -1,15 +1,16 @@
 //! One sorting thread: it turns partitions into sorted pieces, and hands them to the stream.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::mpsc::SyncSender;
 
 use parking_lot::Mutex;
 
+use super::partition::{Part, Size};
 use super::piece::{OVERHEAD_BYTES, Piece};
-use super::producer::Part;
+use super::radix::Radix;
 use super::runs::Runs;
 use super::stream::Delivery;
-use super::{Job, Producer};
+use super::{Job, PARTITION_BITS, Producer};
 use crate::error::{Error, Result};
 use crate::record::Record;
 
@@ -20,34 +21,27 @@ pub(super) const MIN_TASK_BYTES: usize = 256 << 10;
 /// What a merge hands over at a time, so that it stays in cache.
 const MERGED_PIECE_BYTES: usize = 256 << 10;
 
-/// A piece that the stream is done with, whose memory is already backed.
-pub(super) type Spare = Mutex<Option<Piece>>;
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Size {
-    pub(crate) record_count: u64,
-    pub(crate) total_bytes: u64,
+/// Pieces that the stream is done with, whose memory is already backed.
+#[derive(Default)]
+pub(super) struct Spare {
+    pieces: Mutex<Vec<Piece>>,
+    /// A merge takes none, and they must not add up.
+    most: usize,
 }
 
-impl Size {
-    pub(super) fn of(producers: &[Producer], index: usize) -> Self {
-        producers.iter().map(|producer| &producer.partitions[index]).fold(
-            Self::default(),
-            |sum, part| {
-                sum.plus(Self { record_count: part.record_count, total_bytes: part.total_bytes })
-            },
-        )
+impl Spare {
+    pub(super) fn keeping(most: usize) -> Self {
+        Self { most, ..Self::default() }
     }
 
-    pub(super) fn plus(self, other: Self) -> Self {
-        let record_count = self.record_count + other.record_count;
-        Self { record_count, total_bytes: self.total_bytes + other.total_bytes }
+    pub(super) fn put(&self, piece: Piece) {
+        let mut pieces = self.pieces.lock();
+        pieces.truncate(self.most.saturating_sub(1));
+        pieces.push(piece);
     }
 
-    pub(super) fn sorting_bytes(self) -> usize {
-        (self.total_bytes + self.record_count * OVERHEAD_BYTES as u64)
-            .try_into()
-            .unwrap_or(usize::MAX)
+    fn take(&self) -> Piece {
+        self.pieces.lock().pop().unwrap_or_default()
     }
 }
 
@@ -88,8 +82,8 @@ impl Worker<'_> {
     ) {
         // The stream hangs up when the load fails for another reason.
         let send = |delivery| sender.send(Ok(delivery)).map_err(|_| Error::Cancelled);
-        let mut bins = Vec::new();
-        if let Err(error) = tasks.try_for_each(|task| self.sort(task, &mut bins, &send)) {
+        let mut radix = Radix::default();
+        if let Err(error) = tasks.try_for_each(|task| self.sort(task, &mut radix, &send)) {
             let _ = sender.send(Err(error));
         }
     }
@@ -97,23 +91,23 @@ impl Worker<'_> {
     fn sort(
         self,
         (partitions, size): &Task,
-        bins: &mut Vec<u32>,
+        radix: &mut Radix,
         send: &impl Fn(Delivery) -> Result<()>,
     ) -> Result<()> {
         let parts =
             partitions.clone().flat_map(|index| self.producers.iter().map(move |p| p.parts(index)));
         let mut input =
             Input { parts: parts.collect::<Result<Vec<_>>>()?.into_iter().flatten(), part: None };
-        let mut piece = self.spare.lock().take().unwrap_or_default();
+        let mut piece = self.spare.take();
         if size.sorting_bytes() <= self.piece_bytes {
             let (len, count) = (size.total_bytes as usize, size.record_count as usize);
             piece.fit(len, count, self.piece_bytes);
             input.fill(&mut piece.bytes, 0, len)?;
-            piece.sort(self.job, partitions, count, bins)?;
+            piece.sort(self.job, &ranks_of(partitions), count, radix)?;
             return send(Delivery { piece, ends_task: true, record_count: size.record_count });
         }
         let runs =
-            self.cut_into_runs((partitions, size), input, piece, &mut std::mem::take(bins))?;
+            self.cut_into_runs((partitions, size), input, piece, &mut std::mem::take(radix))?;
         self.merge(runs, size.record_count, send)
     }
 
@@ -122,7 +116,7 @@ impl Worker<'_> {
         (partitions, size): (&Range<usize>, &Size),
         mut input: Input<'p, impl Iterator<Item = Part<'p>>>,
         mut piece: Piece,
-        bins: &mut Vec<u32>,
+        radix: &mut Radix,
     ) -> Result<Runs> {
         let scale = |total: u64| {
             (u128::from(total) * self.piece_bytes as u128 / 8 * 7 / size.sorting_bytes() as u128)
@@ -133,7 +127,7 @@ impl Worker<'_> {
         let (mut runs, mut kept) = (Runs::new(self.job, self.piece_bytes / 2)?, 0);
         loop {
             input.fill(&mut piece.bytes, kept, len)?;
-            let used = piece.sort(self.job, partitions, count, bins)?;
+            let used = piece.sort(self.job, &ranks_of(partitions), count, radix)?;
             kept = piece.bytes.len() - used;
             match used {
                 0 if kept == 0 => return Ok(runs),
@@ -178,6 +172,11 @@ impl Worker<'_> {
         })?;
         send(Delivery { piece, ends_task: true, record_count: record_count.saturating_sub(sent) })
     }
+}
+
+fn ranks_of(partitions: &Range<usize>) -> RangeInclusive<u64> {
+    let first_rank = |index: usize| (index as u64) << (u64::BITS - PARTITION_BITS);
+    first_rank(partitions.start)..=first_rank(partitions.end).wrapping_sub(1)
 }
 
 /// The bytes of a task's records.

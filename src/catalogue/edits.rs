@@ -6,7 +6,7 @@ use super::Changes;
 use super::external::{LargeSet, Set, free_external};
 use crate::error::Result;
 use crate::limits::{MAX_INLINE_SET_BYTES, MAX_INLINE_SET_MEMBERS, MAX_INLINE_VALUE_BYTES};
-use crate::order::{Order, Position, Span};
+use crate::order::{Order, Position, Span, same_bytes};
 use crate::pager::{Pager, Pages};
 use crate::record::{Change, Op, Pair, put_varint};
 use crate::tree::{Builder, Edits, Entry, Fill, Merge, Rewrite, Tally};
@@ -24,7 +24,8 @@ pub(super) struct TableEdits<'a, C> {
 /// What rewriting one key's set needs, kept from key to key.
 struct SetWorkshop {
     builder: Builder,
-    key: Vec<u8>,
+    /// The key, and after it any members that were gathered.
+    entry: Vec<u8>,
     small_set: Vec<u8>,
     /// Members gained, less members lost.
     growth: u64,
@@ -39,7 +40,7 @@ impl<'a, C: Changes> TableEdits<'a, C> {
     ) -> Self {
         let sets = holds_sets.then(|| SetWorkshop {
             builder: Builder::new(Order::Bytes, Fill::Even, Tally::default()),
-            key: Vec::new(),
+            entry: Vec::new(),
             small_set: Vec::new(),
             growth: 0,
         });
@@ -118,12 +119,24 @@ impl SetWorkshop {
         pager: &mut Pager,
     ) -> Result<()> {
         let Some(Change { rank, record }) = changes.current() else { return Ok(()) };
-        record.pair.key().clone_into(&mut self.key);
-        let at = Position { rank, key: &self.key };
-        let mut set =
-            old.map_or(Ok(Set::EMPTY), |old| Set::read(pages, old.pair.value(), old.is_external))?;
+        let key_len = record.pair.key_len;
+        record.pair.key().clone_into(&mut self.entry);
+        let mut set = match old {
+            Some(old) => Set::read(pages, old.pair.value(), old.is_external)?,
+            None => {
+                let count = gather_first_members(changes, rank, &mut self.entry)?;
+                self.growth = self.growth.wrapping_add(count);
+                let pair = Pair { bytes: &self.entry, key_len };
+                let at = Position { rank, key: pair.key() };
+                if changes.current().is_none_or(|next| next.position() != at) {
+                    return out.push(pager, rank, Entry { pair, is_external: false });
+                }
+                Set::Small(pair.value())
+            }
+        };
+        let at = Position { rank, key: &self.entry[..key_len] };
         self.growth = self.growth.wrapping_sub(set.count(pages)?);
-        if record.op == Op::Remove {
+        if changes.current().is_some_and(|next| next.record.op == Op::Remove) {
             if let Some(old) = old.filter(|old| old.is_external) {
                 free_external(pages, pager, true, old.pair.value())?;
             }
@@ -153,6 +166,28 @@ impl SetWorkshop {
         self.growth = self.growth.wrapping_add(count);
         Ok(())
     }
+}
+
+/// Appends the members that are added to a new key to `entry`, which holds that key, for as long
+/// as they make a small set. Most sets are complete then, and need no merge. Returns their number.
+#[inline(always)]
+fn gather_first_members(changes: &mut impl Changes, rank: u64, entry: &mut Vec<u8>) -> Result<u64> {
+    let (key_len, mut count, mut weight) = (entry.len(), 0, 0);
+    while let Some(Change { record, .. }) = changes.current().filter(|next| next.rank == rank) {
+        let member = record.pair.value();
+        weight += member.len() + 1;
+        if record.op != Op::AddMember
+            || count > 0 && !same_bytes(record.pair.key(), &entry[..key_len])
+            || !stays_inline(count + 1, weight)
+        {
+            break;
+        }
+        put_varint(entry, member.len() as u32);
+        entry.extend_from_slice(member);
+        count += 1;
+        changes.advance()?;
+    }
+    Ok(count as u64)
 }
 
 fn stays_inline(member_count: usize, bytes: usize) -> bool {

@@ -33,10 +33,15 @@ impl Loading {
         Plan { fill: Fill::To(self.fill_bytes), ..store.slice_plan(hasher, config) }
     }
 
-    /// What the stream's entries will weigh as a table. In a page, a record loses its head.
+    /// What the stream's entries will weigh as a table. In a page, a record loses its head of
+    /// three bytes or so, but gains a slot of five unless all are of one size.
     fn weight_of(self, stream: &Stream<'_>) -> u64 {
-        let bytes = stream.total.total_bytes - stream.total.record_count;
-        Splitter::weigh(bytes / self.fill_bytes as u64 * 17 / 16, stream.total.record_count)
+        let (count, bytes) = (stream.total.record_count, stream.total.total_bytes);
+        let bytes = if bytes.is_multiple_of(count) { bytes - count } else { bytes + 3 * count };
+        // The entry that does not fit leaves the end of a page empty.
+        let fill_bytes = self.fill_bytes as u64;
+        let lost_bytes = (bytes / count.max(1) * 2 / 3).min(fill_bytes / 4);
+        Splitter::weigh(bytes / (fill_bytes - lost_bytes) * 33 / 32, count)
     }
 
     /// Merges until the stream ends or the plan pauses, and says whether it ended.
@@ -47,6 +52,7 @@ impl Loading {
         plan: Plan<'_>,
         stream: &mut Stream<'_>,
     ) -> Result<bool> {
+        pager.write_behind();
         if table.tally.pages == 0 {
             // Splitting first spares cutting pages afterwards.
             table.reserve(pager, plan, self.weight_of(stream))?;

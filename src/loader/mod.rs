@@ -88,9 +88,9 @@ impl<Output> BulkLoader<Output> {
     /// [`DuplicateKey`](Error::DuplicateKey), [`Cancelled`](Error::Cancelled) and
     /// [`Io`](Error::Io). For a new index, as for [`Draft::publish`]; for an open one, as for
     /// [any write](HashIndex#errors).
-    pub fn finish(self) -> Result<Output> {
-        let producers = self.producers.into_iter().map(|producer| producer.inner).collect();
-        (self.target)(self.sorter.of(producers), self.loading)
+    pub fn finish(mut self) -> Result<Output> {
+        self.producers.into_iter().for_each(|producer| self.sorter.take_back(producer.inner));
+        (self.target)(self.sorter, self.loading)
     }
 
     /// Has `finish` go on to `next`.

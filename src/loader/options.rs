@@ -249,12 +249,13 @@ impl BulkOptions {
             "a load needs a producer, and 256 KiB of memory for each",
         )?;
         // The rest is for building and writing pages.
-        let sort_bytes = budget - (budget / 16).min(2 << 20) - (budget / 8).min(2 << 20);
+        let sort_bytes = budget - (budget / 8).min(4 << 20) - (budget / 8).min(2 << 20);
         let takes_fingerprints =
             job.table.kind() == TableKind::Fingerprints && self.fingerprint_secret.is_some();
-        let sorter = Sorter::new(job, sort_bytes.min(config.geometry.max_sort_bytes));
+        let (sorter, producers) =
+            Sorter::new(job, sort_bytes.min(config.geometry.max_sort_bytes), self.producers);
         let key_form = if takes_fingerprints { KeyForm::default() } else { key_form };
-        let producers = sorter.producers(self.producers).map(|inner| Producer {
+        let producers = producers.into_iter().map(|inner| Producer {
             inner,
             key_form: key_form.clone(),
             takes_fingerprints,

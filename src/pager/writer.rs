@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{BlockRef, PageNo, Pages, Space};
 use crate::error::{Error, Result};
 use crate::limits::PAGE_BYTES;
+use crate::storage::{Write, WriteBehind};
 
 /// Aligned writes of this size are mapped as huge pages, which lookups gain from.
 const LONGEST_WRITE_BYTES: usize = 2 << 20;
@@ -20,9 +21,28 @@ pub(crate) struct Pager {
     write_bytes: usize,
     staged: Vec<u8>,
     staged_offset: u64,
-    /// Bytes written but not yet sent on their way to the disk, and the range around them.
-    waiting: (u64, Range<u64>),
+    behind: Option<WriteBehind>,
+    waiting: Waiting,
     written_pages: u64,
+}
+
+/// What is written, but not yet sent on its way to the disk.
+#[derive(Default)]
+struct Waiting {
+    bytes: u64,
+    around: Range<u64>,
+}
+
+impl Waiting {
+    /// Returns the range to send, once enough waits.
+    fn add(&mut self, written: Range<u64>) -> Option<Range<u64>> {
+        self.around = match self.bytes {
+            0 => written.clone(),
+            _ => self.around.start.min(written.start)..self.around.end.max(written.end),
+        };
+        self.bytes += written.end - written.start;
+        (self.bytes >= WRITEBACK_BYTES).then(|| std::mem::take(self).around)
+    }
 }
 
 impl Pager {
@@ -33,7 +53,8 @@ impl Pager {
             write_bytes: write_bytes_within(memory_bytes),
             staged: Vec::new(),
             staged_offset: 0,
-            waiting: (0, 0..0),
+            behind: None,
+            waiting: Waiting::default(),
             written_pages: 0,
         }
     }
@@ -41,6 +62,11 @@ impl Pager {
     /// Requires that nothing is staged.
     pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
         self.write_bytes = write_bytes_within(memory_bytes);
+    }
+
+    /// Has another thread do the long writes until [`Self::rest`]. It stages as much again.
+    pub(crate) fn write_behind(&mut self) {
+        self.behind = self.behind.take().or_else(|| WriteBehind::for_writes_of(self.write_bytes));
     }
 
     /// Reaches all that was written before the last [`Self::flush`].
@@ -89,13 +115,13 @@ impl Pager {
     /// Hands all blocks to the operating system, and makes them readable.
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.write_staged()?;
+        self.behind.as_mut().map_or(Ok(()), WriteBehind::finish)?;
         self.pages.set_end(self.space.end())
     }
 
     /// Drops what is staged, with its memory.
     pub(crate) fn rest(&mut self) {
-        self.staged = Vec::new();
-        self.waiting = (0, 0..0);
+        (self.staged, self.behind, self.waiting) = Default::default();
     }
 
     fn allocate(&mut self, len: usize) -> Result<PageNo> {
@@ -148,22 +174,16 @@ impl Pager {
         if self.staged.is_empty() {
             return Ok(());
         }
-        let file = self.pages.file();
-        let written = self.staged_offset..self.staged_offset + self.staged.len() as u64;
-        file.write(&self.staged, written.start)?;
-        self.staged.clear();
-        self.staged_offset = written.end;
-
-        let (waiting_bytes, range) = &mut self.waiting;
-        *range = match waiting_bytes {
-            0 => written.clone(),
-            _ => range.start.min(written.start)..range.end.max(written.end),
+        let (bytes, offset) = (std::mem::take(&mut self.staged), self.staged_offset);
+        let is_long = bytes.len() == self.write_bytes;
+        self.staged_offset += bytes.len() as u64;
+        let writeback = self.waiting.add(offset..self.staged_offset);
+        let (file, write) = (self.pages.file(), Write { bytes, offset, writeback });
+        self.staged = match &mut self.behind {
+            Some(behind) if is_long => behind.start(file, write)?,
+            // No page is written twice between flushes, so this may overtake a long write.
+            _ => write.apply(file)?,
         };
-        *waiting_bytes += written.end - written.start;
-        if *waiting_bytes >= WRITEBACK_BYTES {
-            file.start_writeback(range.clone());
-            *waiting_bytes = 0;
-        }
         Ok(())
     }
 }

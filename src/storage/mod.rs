@@ -3,6 +3,7 @@
 //! [`FileSystem`] is the default. Implement [`Storage`] to count, redirect or fail what an
 //! index does, and hand it to [`Options::storage`](crate::Options::storage).
 
+mod behind;
 mod file;
 mod file_system;
 mod home;
@@ -17,6 +18,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub(crate) use behind::{Write, WriteBehind};
 pub(crate) use file::File;
 pub use file_system::FileSystem;
 pub(crate) use home::{Home, Staging, WriteLock};

@@ -49,7 +49,8 @@ fn the_same_entries_give_the_same_bytes_at_any_budget_thread_count_and_order() {
 
 #[test]
 fn first_and_last_go_by_producer_and_then_by_order_added() {
-    for geometry in [Geometry::default(), Geometry { hash_mask: 0, ..Geometry::TINY }] {
+    let dealt = Geometry { max_sort_bytes: 600_000, ..Geometry::default() };
+    for geometry in [Geometry::default(), dealt, Geometry { hash_mask: 0, ..Geometry::TINY }] {
         for (duplicates, kept) in [(Duplicates::KeepFirst, 0), (Duplicates::KeepLast, 5)] {
             let mut loader = bulk(&simulated(geometry).1)
                 .producers(2)
@@ -150,12 +151,12 @@ fn progress_rises_to_the_whole_and_can_cancel_at_any_report() {
             seen.push((progress.added, progress.written));
             if seen.len() == stop_at { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        (build(&options, 40_000, 0).map(drop), disk.files().len(), reports.lock().unwrap().clone())
+        (build(&options, 60_000, 0).map(drop), disk.files().len(), reports.lock().unwrap().clone())
     };
     let (result, _, reports) = run(0);
     result.unwrap();
     assert!(reports.is_sorted() && reports.len() > 4, "{reports:?}");
-    assert_eq!(reports.last(), Some(&(40_000, 40_000)));
+    assert_eq!(reports.last(), Some(&(60_000, 60_000)));
     for stop_at in [1, 4, reports.len() - 1] {
         let (result, file_count, _) = run(stop_at);
         assert_fails!(result, Error::Cancelled);
@@ -173,6 +174,39 @@ fn a_load_that_lost_an_entry_cannot_finish() {
     disk.set_capacity(None);
     assert_fails!(loader.add("more", ""), Error::Io { .. });
     assert_fails!(loader.finish(), Error::Io { .. });
+}
+
+#[test]
+fn a_disk_that_fills_during_a_long_write_fails_the_load() {
+    let load = |memory_bytes: usize, capacity: Option<u64>| {
+        let (disk, options) = simulated(Geometry::default());
+        disk.set_capacity(capacity);
+        let mut loader = bulk(&options).memory_bytes(memory_bytes).create(PATH).unwrap();
+        let added = (0..14_000).try_for_each(|n| loader.add(key(n), [n as u8; 1000]));
+        (added.and_then(|()| loader.finish()?.verify()), disk)
+    };
+    // The smaller budget spills.
+    for memory_bytes in [12 << 20, 64 << 20] {
+        load(memory_bytes, None).0.unwrap();
+        for capacity_mib in [1, 3, 7, 13] {
+            let (result, disk) = load(memory_bytes, Some(capacity_mib << 20));
+            assert_eq!(result.unwrap_err().io_kind(), Some(std::io::ErrorKind::StorageFull));
+            assert_eq!(disk.files().len(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_load_writes_each_page_once_whatever_the_sizes_of_its_entries() {
+    for (least_bytes, spread) in [(8, 1), (0, 40), (40, 80), (100, 900), (1100, 1)] {
+        let mut loader = bulk(&simulated(Geometry::default()).1).create(PATH).unwrap();
+        for n in 0..8_000_000 / (16 + least_bytes + spread / 2) {
+            loader.add(key(n), &[0; 1100][..(least_bytes + n % spread) as usize]).unwrap();
+        }
+        // A bucket that is split afterwards leaves its old branch behind.
+        let free_pages = loader.finish().unwrap().stats().unwrap().free_pages;
+        assert!(free_pages <= 2, "{free_pages} pages are free at {least_bytes} bytes");
+    }
 }
 
 #[test]
