@@ -190,9 +190,14 @@ impl<'a, 'o, V: FnMut(&[u8], &[u8]) -> Flow> Scan<'a, 'o, V> {
         let (pages, directory) = (&view.base.pages, &view.table.directory);
         let buckets = directory.count().buckets_from(wanted.start.rank);
         for bucket in buckets.take_while(|bucket| bucket.span().start.is_before(end)) {
-            let (trees, visit) =
-                (directory.trees(pages, bucket)?, &mut |entry: Entry<'_>| self.stored(entry));
-            trees.scan(pages, view.order(), bucket.span(), wanted, visit)?;
+            directory.trees(pages, bucket)?.scan(
+                pages,
+                view.order(),
+                bucket.span(),
+                wanted,
+                #[inline(always)]
+                |entry| self.stored(entry),
+            )?;
         }
         self.buffered_before(end)
     }

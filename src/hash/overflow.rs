@@ -5,12 +5,16 @@
 //! *folded* into the main one when it has grown. No key is in both, so neither hides the other,
 //! counts stay exact, and a removal leaves no tombstone.
 
+use std::cmp::Ordering;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::error::Result;
 use crate::order::{Order, Position, Span};
 use crate::pager::{Pager, Pages};
 use crate::tree::{Builder, Cursor, Edits, Entry, Flow, Merge, Rewrite, Tree, finished};
+
+const KEY_IN_BOTH: &str = "a key is stored twice";
 
 /// The default is an empty bucket.
 #[derive(
@@ -48,7 +52,7 @@ impl Trees {
         overflow.enter(self.overflow, span, span.start);
         overflow.load().map_err(|gap| gap.cause)?;
         merge.rewrite = Rewrite::Everything;
-        merge.tree(self.main, span, &mut Folding { pages: merge.pages, overflow, edits })
+        merge.tree(self.main, span, &mut Folding::new(merge.pages, overflow, edits))
     }
 
     /// Visits the `wanted` entries of both trees, in order.
@@ -59,10 +63,10 @@ impl Trees {
         order: Order<'_>,
         span: Span<'_>,
         wanted: Span<'_>,
-        visit: &mut impl FnMut(Entry<'_>) -> Flow,
+        mut visit: impl FnMut(Entry<'_>) -> Flow,
     ) -> Flow {
         if self.overflow.is_empty() {
-            return self.main.scan(pages, order, span, wanted, visit);
+            return self.main.scan(pages, order, span, wanted, &mut visit);
         }
         let mut overflow = Cursor::new(pages, order);
         overflow.enter(self.overflow, span, wanted.start);
@@ -74,7 +78,7 @@ impl Trees {
                 visit(entry)?;
                 overflow.advance().map_err(|gap| gap.cause)?;
             }
-            main.map_or(Ok(()), &mut *visit)
+            main.map_or(Ok(()), &mut visit)
         };
         self.main.scan(pages, order, span, wanted, &mut |entry| catch_up(Some(entry)))?;
         catch_up(None)
@@ -93,22 +97,36 @@ impl Trees {
     }
 }
 
-const KEY_IN_BOTH: &str = "a key is stored twice";
-
 /// An overflow's entries under other edits, as edits of the main tree.
 struct Folding<'a, E> {
     pages: &'a Pages,
     overflow: Cursor<'a>,
     edits: &'a mut E,
+    /// The overflow's next entry against the next edit, where either's end comes last.
+    order: Ordering,
+}
+
+impl<'a, E: Edits> Folding<'a, E> {
+    fn new(pages: &'a Pages, overflow: Cursor<'a>, edits: &'a mut E) -> Self {
+        let mut folding = Self { pages, overflow, edits, order: Ordering::Equal };
+        folding.compare();
+        folding
+    }
+
+    #[inline(always)]
+    fn compare(&mut self) {
+        self.order = match (self.overflow.front(), self.edits.next()) {
+            (Some((folded, _)), Some(edited)) => folded.cmp(&edited),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+    }
 }
 
 impl<E: Edits> Edits for Folding<'_, E> {
-    #[inline]
+    #[inline(always)]
     fn next(&self) -> Option<Position<'_>> {
-        match (self.overflow.front().map(|(at, _)| at), self.edits.next()) {
-            (Some(folded), Some(edited)) => Some(folded.min(edited)),
-            (folded, edited) => folded.or(edited),
-        }
+        if self.order.is_lt() { self.overflow.front().map(|(at, _)| at) } else { self.edits.next() }
     }
 
     #[inline]
@@ -118,15 +136,18 @@ impl<E: Edits> Edits for Folding<'_, E> {
         out: &mut Builder,
         pager: &mut Pager,
     ) -> Result<()> {
-        let edited = self.edits.next();
-        match self.overflow.front().filter(|(at, _)| edited.is_none_or(|edited| *at <= edited)) {
-            None => return self.edits.apply(old, out, pager),
+        match self.overflow.front().filter(|_| self.order.is_le()) {
+            None => self.edits.apply(old, out, pager)?,
             Some(_) if old.is_some() => {
                 return Err(self.pages.damaged(self.overflow.leaf_block(), KEY_IN_BOTH));
             }
-            Some((at, entry)) if edited == Some(at) => self.edits.apply(Some(entry), out, pager)?,
+            Some((_, entry)) if self.order.is_eq() => self.edits.apply(Some(entry), out, pager)?,
             Some((at, entry)) => out.push(pager, at.rank, entry)?,
         }
-        self.overflow.advance().map_err(|gap| gap.cause)
+        if self.order.is_le() {
+            self.overflow.advance().map_err(|gap| gap.cause)?;
+        }
+        self.compare();
+        Ok(())
     }
 }

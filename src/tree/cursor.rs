@@ -84,7 +84,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The entry that [`Self::next`] would give. Requires [`Self::load`] first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn front(&self) -> Option<(Position<'_>, Entry<'_>)> {
         self.entry(self.next_index)
     }
@@ -124,7 +124,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self, index: usize) -> Option<(Position<'_>, Entry<'_>)> {
         let Parsed { rank, ref bytes, key_len, is_external } = *self.entries.get(index)?;
         let pair = Pair { bytes: &self.leaf[bytes.clone()], key_len };
