@@ -136,7 +136,11 @@ impl<K: SingleValued> Snapshot<K> {
 
     /// Whether `key` has a value.
     pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.view()?.contains_key(key.as_ref())
+        self.contains_bytes(key.as_ref())
+    }
+
+    fn contains_bytes(&self, key: &[u8]) -> Result<bool> {
+        self.view()?.contains_key(key)
     }
 }
 

@@ -57,6 +57,7 @@ impl Catalogue {
         self.tables.iter().map(|table| &**table)
     }
 
+    #[inline]
     fn index_of(&self, id: TableId) -> std::result::Result<usize, usize> {
         self.tables.binary_search_by_key(&id, |table| table.id)
     }

@@ -21,6 +21,7 @@ mod generation;
 mod known;
 mod load;
 mod lookup;
+mod lookup_many;
 mod open;
 mod parts;
 mod replay;

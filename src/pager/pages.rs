@@ -220,7 +220,7 @@ impl Pages {
     pub(crate) fn prefetch(&self, block: BlockRef, offsets: impl IntoIterator<Item = usize>) {
         if let Source::Mapped(mapped) = &self.source {
             let start = block.first_page().offset() as usize;
-            offsets.into_iter().for_each(|offset| mapped.map.prefetch(start + offset));
+            offsets.into_iter().for_each(|offset| mapped.map.prefetch(start.wrapping_add(offset)));
         }
     }
 

@@ -50,6 +50,12 @@ pub(super) struct Candidates {
 }
 
 impl Guide {
+    /// Knows nothing, and so leaves the places of entries to the leaf's header.
+    #[inline(always)]
+    pub(super) fn of_any_leaf() -> Self {
+        Self { key_len: VARIED.into(), ..Self::default() }
+    }
+
     /// Appends the guide and its table, for a leaf with these ranks and `body_len` bytes of
     /// entries. `uniform_key_len` is given if the leaf has no slots.
     pub(super) fn put(
@@ -125,6 +131,13 @@ impl Guide {
             + 2 * (usize::from(self.last_group) + 2)
             + self.tag_bytes(group * usize::from(self.group_size) / 16);
         [table + 2 * group, tags.wrapping_sub(12), tags + 24]
+    }
+
+    /// About which entry has the rank that lies `distance` past the leaf's first.
+    #[inline(always)]
+    pub(super) fn likely_index(&self, distance: u64) -> usize {
+        let sixteenths = distance.wrapping_shr(u32::from(self.shift).wrapping_sub(4)) as u16;
+        usize::from(sixteenths) * usize::from(self.group_size) / (16 * 16)
     }
 
     /// What [`Self::put`] gave, in two parts.

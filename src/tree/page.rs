@@ -15,10 +15,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::order::{Order, Position, same_bytes};
 use crate::record::Pair;
-use crate::storage::memory::prefetch;
+use crate::storage::memory::{CACHE_LINE_BYTES, prefetch};
 
 /// The parts that a search cuts its range into at a time.
-pub(super) const FAN_OUT: usize = 8;
+const FAN_OUT: usize = 8;
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -147,7 +147,7 @@ impl<'a> Page<'a> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, index: usize) {
+    pub(super) fn prefetch(&self, index: usize) {
         if let Some((range, ..)) = self.place(index) {
             prefetch(self.body.as_ptr().wrapping_add(range.start));
         }
@@ -193,4 +193,14 @@ impl<'a> Page<'a> {
         }
         self.entry(index).map(|entry| same_bytes(entry.pair.key(), at.key).then_some(entry))
     }
+}
+
+/// Fetches what a search of this page reads first: the header, any slots, and the first pivots.
+#[inline(always)]
+pub(super) fn prefetch_pivots(page: &[u8]) {
+    let (front, pivots) = (
+        (0..4).map(|line| line * CACHE_LINE_BYTES),
+        (1..FAN_OUT).map(|part| part * page.len() / FAN_OUT),
+    );
+    front.chain(pivots).for_each(|offset| prefetch(page.as_ptr().wrapping_add(offset)));
 }
