@@ -73,9 +73,11 @@ impl<'a> View<'a> {
         Some((self.table.directory.loaded_trees(bucket)?, bucket.fraction(rank)))
     }
 
-    /// Only a hash table's branches are quick, so `at` may be by hash whatever the table's order.
     #[inline(always)]
     fn quick_entry(&self, at: Position<'_>) -> Option<Option<Entry<'a>>> {
+        if !self.order().is_hash() {
+            return None;
+        }
         let (pages, (trees, fraction)) = (&self.base.pages, self.quick_bucket(at.rank)?);
         let mut tree = &trees.main;
         loop {

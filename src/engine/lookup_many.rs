@@ -20,6 +20,13 @@ struct Hashed<K> {
     key: K,
 }
 
+/// Where the search for a [`Lead`] starts.
+struct Start<'a> {
+    tree: &'a Tree,
+    fraction: Fraction,
+    is_last: bool,
+}
+
 /// The first leaf that may hold a key.
 #[derive(Clone, Copy)]
 struct Lead {
@@ -167,11 +174,4 @@ impl<'a> View<'a> {
             tree.leaf_for(pages, at, fraction).ok()?.needed_block()
         }));
     }
-}
-
-/// Where the search for a [`Lead`] starts.
-struct Start<'a> {
-    tree: &'a Tree,
-    fraction: Fraction,
-    is_last: bool,
 }

@@ -107,21 +107,15 @@ impl Tree {
     }
 
     /// Goes down through the branches.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn leaf_for(
-        self,
+        mut self,
         pages: &Pages,
         at: Position<'_>,
         fraction: Fraction,
     ) -> Result<Leaf> {
-        match self.quick_branch(pages, fraction).and_then(|branch| branch.listed(at.rank)) {
-            Some(listed) => Ok(listed.leaf(at.rank)),
-            None => self.descend(pages, at, fraction),
-        }
-    }
-
-    #[inline(never)]
-    fn descend(mut self, pages: &Pages, at: Position<'_>, fraction: Fraction) -> Result<Leaf> {
+        // A tree of one plain branch fits in the processor's cache.
+        let is_large = self.height > 1;
         while self.height > 0 {
             let block = pages.read(self.root, Check::Once)?;
             if self.height == 1
@@ -130,11 +124,13 @@ impl Tree {
             {
                 return Ok(listed.leaf(at.rank));
             }
-            prefetch_pivots(&block);
+            if is_large {
+                prefetch_pivots(&block);
+            }
             let child = match Page::plain_children(&block) {
                 Some(children @ [_, others @ ..]) => {
                     let index = others.partition_point(|child: &PlainChild| child.rank <= at.rank);
-                    if let Some(next) = others.get(index).filter(|_| self.height == 1) {
+                    if let Some(next) = others.get(index).filter(|_| is_large && self.height == 1) {
                         prefetch_guess(pages, &children[index], next, at.rank);
                     }
                     Some(children[index].block)
@@ -154,7 +150,7 @@ impl Tree {
         key: &[u8],
     ) -> Result<Option<Stored<'a>>> {
         let at = order.position(key);
-        self.descend(pages, at, 0)?.find(pages, order, at)
+        self.leaf_for(pages, at, 0)?.find(pages, order, at)
     }
 }
 

@@ -8,6 +8,7 @@
 //! has a trailer. A page is one block. A leaf is longer than 4 KiB where long entries would
 //! waste that, or where it is all of a set.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use zerocopy::little_endian::{U16, U32};
@@ -132,10 +133,8 @@ impl<'a> Page<'a> {
     ) -> Option<usize> {
         while range.start < range.end {
             let middle = range.start.midpoint(range.end);
-            match is_before(self.entry(middle)?.pair.key())? {
-                true => range.start = middle + 1,
-                false => range.end = middle,
-            }
+            let is_before = is_before(self.entry(middle)?.pair.key())?;
+            range = select_unpredictable(is_before, middle + 1..range.end, range.start..middle);
         }
         Some(range.start)
     }
@@ -185,6 +184,10 @@ impl<'a> Page<'a> {
     pub(crate) fn find(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
         // Apart, so that the comparison of bytes does not carry the hash's code along.
         let index = match order {
+            // Among such keys the rank is all the order, and comparing it takes no branch.
+            Order::Bytes if usize::from(self.header.key_len.get()) == size_of::<u64>() => {
+                self.search(|key| Some(u64::from_be_bytes(*key.first_chunk()?) < at.rank))?
+            }
             Order::Bytes => self.search(|key| Some(Order::Bytes.position(key) < at))?,
             Order::Hash(_) => self.seek(order, at)?,
         };
