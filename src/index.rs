@@ -242,9 +242,10 @@ impl HashIndex {
 
     /// Reads the whole file into the operating system's cache, in long reads and where possible
     /// into huge pages, so that no lookup waits for the disk. Each page is still checked when it
-    /// is first met. On Linux only, and not for a file that is larger than memory.
+    /// is first met. Of a file that is larger than memory it reads only the branches, which answer
+    /// most misses. It does nothing outside Linux.
     pub fn warm(&self) {
-        self.engine().version.load().base.pages.warm();
+        self.engine().version.load().base.warm();
     }
 
     /// Reads and checks everything. [`Error::Damaged`] lists every damaged, leaked or doubly

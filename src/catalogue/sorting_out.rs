@@ -56,7 +56,7 @@ impl<'a> SortedOut<'a> {
         trees: Trees,
         allowance: Allowance,
     ) -> Result<Option<Self>> {
-        pages.will_read_unchecked(trees.both().map(|tree| tree.root));
+        pages.will_read_if_cold(trees.both().map(|tree| tree.root));
         let (Some(main_bytes), Some(overflow_bytes)) =
             (trees.main.leaf_bytes(pages)?, trees.overflow.leaf_bytes(pages)?)
         else {
@@ -81,7 +81,7 @@ impl<'a> SortedOut<'a> {
         }
         *changes = rest;
 
-        pages.will_read_unchecked(suspects.iter().map(|(_, block)| *block));
+        pages.will_read_if_cold(suspects.iter().map(|(_, block)| *block));
         let mut is_of_main = vec![false; taken.len()];
         for (index, _) in suspects {
             is_of_main[index] =

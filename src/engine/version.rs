@@ -10,6 +10,7 @@ use super::root::Root;
 use crate::buffer::Buffer;
 use crate::catalogue::{Catalogue, StoredTable};
 use crate::error::{Error, Result};
+use crate::hash::Trees;
 use crate::order::{Hasher, Order};
 use crate::pager::Pages;
 use crate::storage::File;
@@ -43,6 +44,19 @@ impl Base {
     pub(super) fn load(root: Root, pages: Pages) -> Result<Self> {
         let catalogue = Catalogue::load(&pages, root.catalogue)?;
         Ok(Self::new(root, pages, catalogue))
+    }
+
+    /// Has the system read the whole file or, if that does not fit, the buckets' branches. Damage
+    /// waits for the lookup that meets it.
+    pub(crate) fn warm(&self) {
+        if self.pages.fits_in_memory() {
+            return self.pages.warm();
+        }
+        for StoredTable { directory, .. } in self.catalogue.tables() {
+            let buckets = directory.count().buckets_from(0);
+            let trees = buckets.filter_map(|bucket| directory.trees(&self.pages, bucket).ok());
+            self.pages.will_read(trees.flat_map(Trees::both).map(|tree| tree.root));
+        }
     }
 
     /// Requires that no other base of this handle has pinned the same root.

@@ -165,14 +165,9 @@ impl Pages {
                 bytes.truncate(block.len());
                 return Ok(Cow::Owned(bytes));
             }
+            Source::Cached(_) => {}
             // Once evicted, it would come back a page at a time.
-            Source::Mapped(mapped)
-                if !self.readahead.fits_easily(self.end)
-                    && mapped.is_checked(block.first_page()) =>
-            {
-                self.will_read_pages(block.pages());
-            }
-            _ => {}
+            Source::Mapped(_) => self.will_read_if_cold([block]),
         }
         self.read(block, Check::Once).map(|block| block.part(&block))
     }
@@ -244,9 +239,10 @@ impl Pages {
         self.will_read_pages(run);
     }
 
-    /// As [`Self::will_read`], for those of `blocks` that were never read, and so may be cold.
-    pub(crate) fn will_read_unchecked(&self, blocks: impl IntoIterator<Item = BlockRef>) {
-        self.will_read(blocks.into_iter().filter(|&block| self.checked(block).is_none()));
+    /// As [`Self::will_read`], but spares the system calls for blocks that are likely in memory.
+    pub(crate) fn will_read_if_cold(&self, blocks: impl IntoIterator<Item = BlockRef>) {
+        let is_warm = |block| self.checked(block).is_some() && self.readahead.fits_easily(self.end);
+        self.will_read(blocks.into_iter().filter(|&block| !is_warm(block)));
     }
 
     fn will_read_pages(&self, pages: Range<PageNo>) {
@@ -257,12 +253,13 @@ impl Pages {
         }
     }
 
-    /// Reads the file into the system's cache, or returns `false` if it is too large for that.
-    pub(crate) fn warm(&self) -> bool {
+    pub(crate) fn fits_in_memory(&self) -> bool {
+        self.end.offset() <= usable_memory_bytes()
+    }
+
+    /// Reads the whole file into the system's cache.
+    pub(crate) fn warm(&self) {
         let all = PageNo(0)..self.end;
-        if self.end.offset() > usable_memory_bytes() {
-            return false;
-        }
         // A map of its own, because one that has asked for huge pages reads 2 MiB at every fault.
         if self.is_mapped()
             && let Ok(Some(map)) = self.file.map(self.end.offset())
@@ -270,7 +267,6 @@ impl Pages {
             map.advise(Access::Whole, byte_range(&all));
         }
         self.will_read_pages(all);
-        true
     }
 
     #[cold]
