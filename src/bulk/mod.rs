@@ -14,6 +14,7 @@ mod pool;
 mod producer;
 mod radix;
 mod runs;
+mod sample;
 mod sorter;
 mod spill;
 mod stream;
@@ -24,6 +25,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub(crate) use partition::Size;
 pub(crate) use producer::Producer;
 pub(crate) use sorter::Sorter;
 pub(crate) use stream::Stream;

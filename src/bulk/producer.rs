@@ -7,6 +7,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::partition::{Part, Partition, Size};
 use super::pool::Pool;
+use super::sample::Sample;
 use super::spill::{Spill, Stretch};
 use super::{Job, PARTITION_BITS, PARTITION_COUNT};
 use crate::error::{Error, Result};
@@ -39,9 +40,11 @@ pub(crate) struct Producer {
     number: u32,
     share: Share,
     /// The first records, for as long as there are no partitions.
-    pub(super) undealt: Vec<u8>,
+    undealt: Vec<u8>,
     pub(super) undealt_size: Size,
     pub(super) partitions: Box<[Partition]>,
+    /// Of the records that have left `undealt`.
+    pub(super) sample: Sample,
     pub(super) pool: Pool,
     pub(super) spill: Option<Spill>,
     /// Partitions spill in turn, so each has grown for a whole round when it does.
@@ -54,6 +57,7 @@ pub(crate) struct Producer {
 impl Producer {
     pub(super) fn new(job: Arc<Job>, number: u32, share: Share) -> Self {
         Self {
+            sample: Sample::new(&job),
             job,
             number,
             share,
@@ -75,18 +79,14 @@ impl Producer {
         self.unreported += 1;
         // A chunk is shorter than any long value, and a failure leaves no partitions.
         if self.unreported < RECORDS_PER_REPORT && !self.partitions.is_empty() {
-            let index = self.partition_of(key);
+            let rank = self.job.order().rank(key);
             let head = Head::new(op, TableId::DEFAULT, key.len(), value.len());
-            if self.partitions[index].add_if_room(&mut self.pool, head, key, value) {
+            let partition = &mut self.partitions[partition_of(rank)];
+            if !self.sample.wants(rank) && partition.add_if_room(&mut self.pool, head, key, value) {
                 return Ok(());
             }
         }
         self.add_slowly(op, key, value)
-    }
-
-    #[inline(always)]
-    fn partition_of(&self, key: &[u8]) -> usize {
-        (self.job.order().rank(key) >> (u64::BITS - PARTITION_BITS)) as usize
     }
 
     #[inline(never)]
@@ -127,6 +127,15 @@ impl Producer {
         self.deal(op, key, value)
     }
 
+    /// Hands over the records of a load that never needed partitions.
+    pub(super) fn take_undealt(&mut self) -> Vec<u8> {
+        let mut rest = if self.sample.is_needed() { &self.undealt[..] } else { &[] };
+        while let Some(Record { pair, .. }) = Record::take(&mut rest) {
+            self.sample.offer(self.job.order().rank(pair.key()), pair.key(), pair.value());
+        }
+        std::mem::take(&mut self.undealt)
+    }
+
     /// Makes the partitions if there are none yet, and moves the first records into them.
     pub(super) fn start_dealing(&mut self) -> Result<()> {
         if self.partitions.is_empty() {
@@ -141,7 +150,9 @@ impl Producer {
     }
 
     fn deal(&mut self, op: Op, key: &[u8], value: &[u8]) -> Result<()> {
-        let index = self.partition_of(key);
+        let rank = self.job.order().rank(key);
+        self.sample.offer(rank, key, value);
+        let index = partition_of(rank);
         let head = Head::new(op, TableId::DEFAULT, key.len(), value.len());
         if self.partitions[index].add_if_room(&mut self.pool, head, key, value) {
             return Ok(());
@@ -179,6 +190,11 @@ impl Producer {
     pub(super) fn parts(&self, index: usize) -> Result<impl Iterator<Item = Part<'_>>> {
         self.partitions[index].parts(&self.pool, self.spill.as_ref())
     }
+}
+
+#[inline(always)]
+fn partition_of(rank: u64) -> usize {
+    (rank >> (u64::BITS - PARTITION_BITS)) as usize
 }
 
 fn open_spill<'a>(spill: &'a mut Option<Spill>, job: &Job, share: Share) -> Result<&'a mut Spill> {

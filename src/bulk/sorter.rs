@@ -9,6 +9,8 @@ use super::partition::Size;
 use super::piece::Piece;
 use super::producer::Share;
 use super::radix::Radix;
+use super::sample::Sample;
+use super::stream::Totals;
 use super::worker::{MAX_PIECE_BYTES, MIN_TASK_BYTES, Spare, Worker};
 use super::{Job, PARTITION_COUNT, Producer, Stream};
 use crate::error::{Error, Result};
@@ -76,7 +78,7 @@ impl Sorter {
         self.flush_spills()?;
         let (mut piece, mut total) = (Piece::default(), Size::default());
         for producer in &mut self.producers {
-            let undealt = std::mem::take(&mut producer.undealt);
+            let undealt = producer.take_undealt();
             if piece.bytes.is_empty() {
                 piece.bytes = undealt
             } else {
@@ -90,7 +92,8 @@ impl Sorter {
             total.record_count as usize,
             &mut Radix::default(),
         )?;
-        consume(&mut Stream::of_piece(&self.job, &self.producers, piece, total, &Spare::default()))
+        let totals = self.totals(total);
+        consume(&mut Stream::of_piece(&self.job, &self.producers, piece, totals, &Spare::default()))
     }
 
     fn run_on_threads<T>(
@@ -105,6 +108,7 @@ impl Sorter {
         let sizes: Vec<_> = (0..PARTITION_COUNT).map(size_of).collect();
         let Crew { thread_count, queue_len, piece_bytes } = self.share_out(&sizes)?;
         self.flush_spills()?;
+        let totals = self.totals(sizes.iter().copied().fold(Size::default(), Size::plus));
         let spare = Spare::keeping(thread_count * queue_len + 1);
         let worker = Worker {
             job: &self.job,
@@ -125,10 +129,16 @@ impl Sorter {
                 )?;
                 sources.push(receiver);
             }
-            let total = sizes.iter().fold(Size::default(), |sum, size| sum.plus(*size));
             let (job, producers) = (&self.job, &self.producers);
-            consume(&mut Stream::new(job, producers, sources, tasks.len(), total, &spare)?)
+            consume(&mut Stream::new(job, producers, sources, tasks.len(), totals, &spare)?)
         })
+    }
+
+    fn totals(&mut self, all: Size) -> Totals {
+        let samples =
+            self.producers.iter_mut().map(|producer| std::mem::take(&mut producer.sample));
+        let distinct = samples.reduce(Sample::join).and_then(|sample| sample.distinct(&self.job));
+        Totals { all, distinct }
     }
 
     fn flush_spills(&mut self) -> Result<()> {

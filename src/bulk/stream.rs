@@ -37,8 +37,16 @@ pub(crate) struct Stream<'a> {
     piece: Piece,
     index: usize,
     received: u64,
+    pub(crate) totals: Totals,
+}
+
+/// How much a stream holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Totals {
     /// Of all records, duplicates included.
-    pub(crate) total: Size,
+    pub(crate) all: Size,
+    /// A guess at the entries that they make, if keys may repeat.
+    pub(crate) distinct: Option<Size>,
 }
 
 impl<'a> Stream<'a> {
@@ -47,12 +55,12 @@ impl<'a> Stream<'a> {
         producers: &'a [Producer],
         sources: Vec<Receiver<Result<Delivery>>>,
         task_count: usize,
-        total: Size,
+        totals: Totals,
         spare: &'a Spare,
     ) -> Result<Self> {
         let (tasks, piece) = (0..task_count, Piece::default());
         let mut stream =
-            Self { job, producers, sources, tasks, spare, piece, index: 0, received: 0, total };
+            Self { job, producers, sources, tasks, spare, piece, index: 0, received: 0, totals };
         stream.receive()?;
         Ok(stream)
     }
@@ -62,11 +70,11 @@ impl<'a> Stream<'a> {
         job: &'a Job,
         producers: &'a [Producer],
         piece: Piece,
-        total: Size,
+        totals: Totals,
         spare: &'a Spare,
     ) -> Self {
-        let (sources, tasks, received) = (Vec::new(), 0..0, total.record_count);
-        Self { job, producers, sources, tasks, spare, piece, index: 0, received, total }
+        let (sources, tasks, received) = (Vec::new(), 0..0, totals.all.record_count);
+        Self { job, producers, sources, tasks, spare, piece, index: 0, received, totals }
     }
 
     #[inline(never)]

@@ -190,7 +190,8 @@ fn gather_first_members(changes: &mut impl Changes, rank: u64, entry: &mut Vec<u
     Ok(count as u64)
 }
 
-fn stays_inline(member_count: usize, bytes: usize) -> bool {
+/// Whether a set stays in its bucket, given its members' bytes and one more for each.
+pub(crate) fn stays_inline(member_count: usize, bytes: usize) -> bool {
     bytes
         <= if member_count <= MAX_INLINE_SET_MEMBERS {
             MAX_INLINE_VALUE_BYTES

@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub(crate) use changes::Changes;
 use changes::Listed;
 use edits::TableEdits;
+pub(crate) use edits::stays_inline;
 pub(crate) use external::{Set, free_tree, long_value_block, read_value};
 pub(crate) use table::{Plan, Rework, StoredTable};
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::root::Root;
 use super::version::Base;
 use super::{Config, Engine, State, Status, Store};
-use crate::bulk::Stream;
+use crate::bulk::{Size, Stream};
 use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
 use crate::hash::Splitter;
@@ -33,10 +33,15 @@ impl Loading {
         Plan { fill: Fill::To(self.fill_bytes), ..store.slice_plan(hasher, config) }
     }
 
-    /// What the stream's entries will weigh as a table. In a page, a record loses its head of
-    /// three bytes or so, but gains a slot of five unless all are of one size.
+    /// What the stream's entries will weigh as a table.
     fn weight_of(self, stream: &Stream<'_>) -> u64 {
-        let (count, bytes) = (stream.total.record_count, stream.total.total_bytes);
+        let most = self.weigh(stream.totals.all);
+        stream.totals.distinct.map_or(most, |distinct| self.weigh(distinct).min(most))
+    }
+
+    /// In a page, a record loses its head of three bytes or so, but gains a slot of five unless
+    /// all are of one size.
+    fn weigh(self, Size { record_count: count, total_bytes: bytes }: Size) -> u64 {
         let bytes = if bytes.is_multiple_of(count) { bytes - count } else { bytes + 3 * count };
         // The entry that does not fit leaves the end of a page empty.
         let fill_bytes = self.fill_bytes as u64;
@@ -57,7 +62,7 @@ impl Loading {
             // Splitting first spares cutting pages afterwards.
             table.reserve(pager, plan, self.weight_of(stream))?;
         }
-        table.merge(pager, plan, stream, stream.total.record_count)?;
+        table.merge(pager, plan, stream, stream.totals.all.record_count)?;
         let has_ended = stream.current().is_none();
         if has_ended {
             table.rebalance(pager, plan)?;
@@ -160,7 +165,7 @@ impl NewFile {
         loading: Loading,
         stream: &mut Stream<'_>,
     ) -> Result<()> {
-        self.keep_front_free(loading.weight_of(stream), 1);
+        self.keep_front_free(loading.weigh(stream.totals.all), 1);
         let hasher = self.hasher().clone();
         let plan = loading.plan(&self.store, &hasher, &self.config);
         loading.merge_all(&mut self.store, id, plan, stream)?;

@@ -210,6 +210,39 @@ fn a_load_writes_each_page_once_whatever_the_sizes_of_its_entries() {
 }
 
 #[test]
+fn a_load_writes_each_page_once_however_often_its_keys_repeat() {
+    for repeats in [3, 10, 100, 5000] {
+        let options = bulk(&simulated(Geometry::default()).1).duplicates(Duplicates::KeepLast);
+        let mut sets = options.create_with_table::<Multi>(PATH, "sets").unwrap();
+        let mut map = options.create("/map.idx").unwrap();
+        for n in 0..400_000 {
+            sets.add(key(n / repeats), key(n)).unwrap();
+            map.add(key(n / repeats), [0; 30]).unwrap();
+        }
+        for stats in [sets.finish().unwrap().stats(), map.finish().unwrap().stats()] {
+            let free_pages = stats.unwrap().free_pages;
+            assert!(free_pages <= 3, "{free_pages} pages are free at {repeats} repeats");
+        }
+    }
+}
+
+#[test]
+fn sets_give_the_same_bytes_however_they_are_shared_among_producers() {
+    let files = [1, 3].map(|producers| {
+        let (disk, options) = simulated(Geometry { bucket_pages: 2, ..Geometry::default() });
+        let options = bulk(&options.hash_secret(7)).producers(producers);
+        let mut loader = options.create_with_table::<Multi>(PATH, "sets").unwrap();
+        for (first, producer) in (0..).zip(loader.producers()) {
+            let mut own = (first..100_000).step_by(producers);
+            own.try_for_each(|n| producer.add(key(n / 2), key(n))).unwrap();
+        }
+        drop(loader.finish().unwrap());
+        disk.read_file(PATH).unwrap()
+    });
+    assert!(files[0] == files[1]);
+}
+
+#[test]
 fn pages_are_as_full_as_asked() {
     for fill_factor in [0.5, 1.0] {
         let index =
