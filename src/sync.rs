@@ -77,6 +77,18 @@ mod scheduled {
             guard.held = guard.held.take().and_then(|held| self.0.wait(held).ok());
         }
 
+        pub(crate) fn wait_for<T>(
+            &self,
+            guard: &mut MutexGuard<'_, T>,
+            time: std::time::Duration,
+        ) -> shuttle::sync::WaitTimeoutResult {
+            let held = guard.held.take().expect("the lock is held");
+            let (held, result) =
+                self.0.wait_timeout(held, time).unwrap_or_else(|poisoned| poisoned.into_inner());
+            guard.held = Some(held);
+            result
+        }
+
         pub(crate) fn notify_one(&self) {
             self.0.notify_one();
         }

@@ -49,7 +49,10 @@ pub(crate) struct Work<'a> {
 impl Work<'_> {
     #[inline]
     pub(crate) fn view(&self, table: TableId) -> Result<View<'_>> {
-        Ok(self.version.view(table, Lsn::MAX)?.with_own(self.own.buffer()))
+        Ok(self
+            .version
+            .view(table, Lsn::MAX)?
+            .with_own(self.own.buffer(&self.version.base.hasher)?))
     }
 
     pub(crate) fn push(&mut self, op: Op, table: TableId, key: &[u8], value: &[u8]) -> Result<()> {

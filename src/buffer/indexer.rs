@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Buffer, Probe, Slots};
+use super::{Buffer, Probe};
 use crate::error::Result;
 use crate::limits::next_capacity;
 use crate::order::Hasher;
@@ -19,11 +19,18 @@ const FIRST_CAPACITY: usize = 16;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
     pub(crate) log_bytes: usize,
-    /// Each is a slot or a link.
+    /// Each is a slot or a link. Once entered, a link counts twice: the slots are paid for in
+    /// advance, and it takes as much again as its place in the sort.
     pub(crate) entries: usize,
 }
 
 impl Load {
+    /// What records that are not entered yet come to if all become links.
+    #[inline(always)]
+    pub(crate) fn at_worst(self) -> Self {
+        Self { entries: 2 * self.entries, ..self }
+    }
+
     pub(crate) fn fits_in(self, room: Self) -> bool {
         self.log_bytes <= room.log_bytes && self.entries <= room.entries
     }
@@ -37,18 +44,29 @@ impl Load {
 
 pub(crate) struct Indexer {
     buffer: Buffer,
-    entries: usize,
-    /// Those of the entries that are not slots.
-    links: usize,
-    capacity: usize,
+    keys: Fill,
+    links: Fill,
     /// Growth stops here, unless more is really needed.
     most_entries: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Fill {
+    used: usize,
+    capacity: usize,
+}
+
+impl Fill {
+    #[inline(always)]
+    fn holds(self, more: usize) -> bool {
+        self.used + more <= self.capacity
+    }
 }
 
 impl Indexer {
     pub(crate) fn new(generation: u64, log: &LogView, most_entries: usize) -> Self {
         let buffer = Buffer::without_slots(generation, log);
-        Self { buffer, entries: 0, links: 0, capacity: 0, most_entries }
+        Self { buffer, keys: Fill::default(), links: Fill::default(), most_entries }
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -57,39 +75,47 @@ impl Indexer {
 
     #[inline(always)]
     pub(crate) fn entries(&self) -> usize {
-        self.entries
+        self.keys.used + 2 * self.links.used
     }
 
     #[inline(always)]
     pub(crate) fn has_room(&self, entries: usize) -> bool {
-        self.entries + entries <= self.capacity
+        self.keys.holds(entries) && self.links.holds(entries)
+    }
+
+    pub(crate) fn keys(&self) -> usize {
+        self.keys.used
     }
 
     /// Follows the log to its present tail, and grows if need be. Earlier copies of the buffer
     /// may see no later records.
     pub(crate) fn make_room(&mut self, log: &LogView, entries: usize) {
         self.buffer.log = log.clone();
-        if !self.has_room(entries) {
-            let wanted = (4 * self.entries).max(entries + entries / 2).max(FIRST_CAPACITY);
-            self.capacity = next_capacity(self.entries + entries, wanted, self.most_entries);
-            let slots = Slots::with_capacity(self.capacity);
-            slots.copy_from(&self.buffer.slots);
-            self.buffer.slots = Arc::new(slots);
+        if self.has_room(entries) {
+            return;
         }
+        let Self { keys, links, .. } = self;
+        if !keys.holds(entries) {
+            let wanted = (4 * keys.used).max(entries + entries / 2).max(FIRST_CAPACITY);
+            keys.capacity = next_capacity(keys.used + entries, wanted, self.most_entries);
+        }
+        // Room for links costs next to nothing, and so they never cause a large table's copy.
+        links.capacity = links.capacity.max(4 * (links.used + entries).max(keys.capacity));
+        self.buffer.slots = Arc::new(self.buffer.slots.grown(keys.capacity, links.capacity));
     }
 
     /// Enters the records in `offsets`. Requires room for them.
     #[inline]
     pub(crate) fn enter(&mut self, offsets: Range<u32>, hasher: &Hasher) -> Result<()> {
-        let Self { buffer: Buffer { log, slots, .. }, entries, links, .. } = self;
+        let Self { buffer: Buffer { log, slots, .. }, keys, links, .. } = self;
         let mut enter = |probe: Probe<'_>, offset: u32| {
             if let Some(found) = slots.find(&probe, log, offset)? {
-                slots.extend(&found, probe.code, offset, *links);
-                *links += 1;
+                slots.extend(&found, probe.code, offset, links.used);
+                links.used += 1;
             } else {
                 slots.occupy(probe.code, offset);
+                keys.used += 1;
             }
-            *entries += 1;
             Ok(())
         };
         let mut enter_record = |(offset, code): (u32, u32)| {

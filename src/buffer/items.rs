@@ -8,6 +8,9 @@ use crate::record::Record;
 use crate::table_id::TableId;
 use crate::wal::LogView;
 
+/// How many records of a tie are fetched ahead.
+const LOOKAHEAD: usize = 16;
+
 /// The upper half of a record's rank, above its offset. Whoever needs the whole rank is reading
 /// the record anyway, and works it out again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,9 +119,14 @@ fn sort_table(items: &mut [SortItem], log: &LogView, order: Order<'_>) -> Result
     for tied in ties(items) {
         // For a moment, the items hold the lower halves of their ranks.
         let upper = tied[0].0;
-        for item in tied.iter_mut() {
-            let rank = order.rank(log.record_at(item.offset())?.pair.key());
-            *item = SortItem::new(rank << 32, item.offset());
+        tied.iter().take(LOOKAHEAD).for_each(|item| log.prefetch(item.offset()));
+        for index in 0..tied.len() {
+            if let Some(ahead) = tied.get(index + LOOKAHEAD) {
+                log.prefetch(ahead.offset());
+            }
+            let offset = tied[index].offset();
+            let rank = order.rank(log.record_at(offset)?.pair.key());
+            tied[index] = SortItem::new(rank << 32, offset);
         }
         tied.sort_unstable();
         ties(tied).for_each(|same_rank| sort_by_subject(same_rank, log));

@@ -6,6 +6,7 @@
 
 mod indexer;
 mod items;
+mod links;
 mod overlay;
 mod slots;
 mod sorted;
@@ -42,7 +43,7 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// Finds nothing by key, but its records can be sorted.
     pub(crate) fn without_slots(generation: u64, log: &LogView) -> Self {
-        let slots = Arc::new(Slots::with_capacity(0));
+        let slots = Arc::new(Slots::new(0, links::Links::default()));
         Self { generation, log: log.clone(), slots, sorted: Arc::default() }
     }
 

@@ -1,13 +1,13 @@
 //! A hash table from what a record is about to where it lies in the log.
 //!
 //! Open addressing, and slots never move. A slot is a 32-bit code above a *history*: one offset,
-//! or a chain of links, newest first. A link is an offset above the history that came before it.
-//! Links lie scattered among the slots, so that an entry takes one word whichever it is. Only the
-//! writer stores, and it fills a link before it releases the slot that leads there.
+//! or a chain of links, newest first. Only the writer stores, and it fills a link before it
+//! releases the slot that leads there.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::links::{Link, Links, halves, word};
 use crate::error::Result;
 use crate::order::{Hasher, same_bytes};
 use crate::record::Record;
@@ -15,15 +15,11 @@ use crate::storage::memory::{prefetch, zeroed};
 use crate::table_id::TableId;
 use crate::wal::{LogView, OFFSET_BITS};
 
-/// Marks a history that is a link's place rather than an offset.
+/// Marks a history that is a link's number rather than an offset.
 const LINKED: u32 = 1 << OFFSET_BITS;
-/// Set in the upper half of a link, and in no code.
-const IS_LINK: u32 = 1;
 /// The bits by which the codes of a set's removals, and of its members, differ from their key's.
-const REMOVALS: u32 = 2;
-const MEMBER: u32 = 4;
-/// How many links ahead a place is fetched.
-const LINK_LOOKAHEAD: usize = 8;
+const REMOVALS: u32 = 1;
+const MEMBER: u32 = 2;
 /// A word and its byte of the filter, in a table that is three quarters full.
 pub(super) const BYTES_PER_ENTRY: usize = 12;
 const SLOTS_PER_FILTER_WORD: usize = 8;
@@ -44,7 +40,7 @@ impl<'a> Probe<'a> {
     pub(crate) fn key(table: TableId, key: &'a [u8], hash: u64) -> Self {
         // Neither one key in many tables, nor keys that come in hash order, may crowd one place.
         let mixed = hash ^ u64::from(table.0).wrapping_mul(GOLDEN_RATIO);
-        Self::coded(table, key, mixed as u32 & !IS_LINK)
+        Self::coded(table, key, mixed as u32)
     }
 
     #[inline(always)]
@@ -62,7 +58,7 @@ impl<'a> Probe<'a> {
     #[inline]
     pub(crate) fn member(self, member: &'a [u8], hasher: &Hasher) -> Self {
         // The key gave its low bits. A member equal to it must not cancel them.
-        let code = self.code ^ ((hasher.hash(member) >> 32) as u32 & !IS_LINK | MEMBER);
+        let code = self.code ^ ((hasher.hash(member) >> 32) as u32 | MEMBER);
         Self { code, member: Some(member), ..self }
     }
 
@@ -84,37 +80,34 @@ pub(super) struct Found<'a> {
 
 pub(super) struct Slots {
     slots: Box<[AtomicU64]>,
+    links: Links,
     /// A Bloom filter with all of a code's bits in one word. It stays in cache when slots do not.
     filter: Box<[AtomicU64]>,
 }
 
 impl Slots {
-    pub(super) fn with_capacity(entries: usize) -> Self {
-        let slot_count = entries + entries / 3 + 1;
+    pub(super) fn new(key_count: usize, links: Links) -> Self {
+        let slot_count = key_count + key_count / 3 + 1;
         Self {
             slots: zeroed(slot_count),
+            links,
             filter: zeroed(slot_count.div_ceil(SLOTS_PER_FILTER_WORD)),
         }
     }
 
-    /// Requires that this is new, and no smaller than `old`.
-    pub(super) fn copy_from(&self, old: &Self) {
-        let mut links = 0;
-        for (code, mut history) in old.slots.iter().map(|word| halves(word.load(Relaxed))) {
-            if history == 0 || code & IS_LINK != 0 {
-                continue;
-            }
-            let (mut place, mut upper) = (self.occupy(code, history), code);
-            while let (offset, Some(rest)) = old.split(history) {
-                let link = self.add_link(offset, rest, links);
-                self.slots[place].store(word(upper, LINKED | link as u32), Relaxed);
-                (place, upper, history, links) = (link, offset << 1 | IS_LINK, rest, links + 1);
+    /// A copy with room for this many keys and links, which are no fewer than it has.
+    pub(super) fn grown(&self, key_count: usize, link_count: usize) -> Self {
+        let new = Self::new(key_count, self.links.grown(link_count));
+        for (code, history) in self.slots.iter().map(|slot| halves(slot.load(Relaxed))) {
+            if history != 0 {
+                new.occupy(code, history);
             }
         }
+        new
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.slots) + size_of_val(&*self.filter)
+        size_of_val(&*self.slots) + self.links.heap_bytes() + size_of_val(&*self.filter)
     }
 
     #[inline(always)]
@@ -152,8 +145,8 @@ impl Slots {
         if history & LINKED == 0 {
             return (history, None);
         }
-        let (upper, rest) = halves(self.slots[(history & !LINKED) as usize].load(Relaxed));
-        (upper >> 1, Some(rest))
+        let Link { offset, rest } = self.links.get((history & !LINKED) as usize);
+        (offset, Some(rest))
     }
 
     pub(super) fn history(&self, history: u32) -> impl Iterator<Item = u32> {
@@ -172,6 +165,7 @@ impl Slots {
         let mut slot = scale(probe.code, self.slots.len());
         loop {
             let (code, history) = halves(self.slots[slot].load(Acquire));
+            // No record lies at offset zero.
             if history == 0 {
                 return Ok(None);
             }
@@ -191,49 +185,24 @@ impl Slots {
         }
     }
 
-    /// Stores `word` in the first empty place from where `code` points. Requires that there is one.
+    /// Requires a spare slot.
     #[inline(always)]
-    fn place(&self, code: u32, word: u64) -> usize {
+    pub(super) fn occupy(&self, code: u32, history: u32) {
+        let (filter, mask) = self.filter_bits(code);
+        filter.store(filter.load(Relaxed) | mask, Relaxed);
         let mut slot = scale(code, self.slots.len());
         while self.slots[slot].load(Relaxed) != 0 {
             slot = self.after(slot);
         }
-        self.slots[slot].store(word, Release);
-        slot
+        self.slots[slot].store(word(code, history), Release);
     }
 
+    /// Puts `offset` in front of a whole history, through the unused link numbered `link`.
     #[inline(always)]
-    pub(super) fn occupy(&self, code: u32, history: u32) -> usize {
-        let (filter, mask) = self.filter_bits(code);
-        filter.store(filter.load(Relaxed) | mask, Relaxed);
-        self.place(code, word(code, history))
-    }
-
-    /// Links with different numbers are spread evenly.
-    #[inline(always)]
-    fn add_link(&self, offset: u32, rest: u32, number: usize) -> usize {
-        let spread = |number: usize| ((number as u64).wrapping_mul(GOLDEN_RATIO) >> 32) as u32;
-        prefetch(&self.slots[scale(spread(number + LINK_LOOKAHEAD), self.slots.len())]);
-        self.place(spread(number), word(offset << 1 | IS_LINK, rest))
-    }
-
-    /// Puts `offset` in front of a whole history, after `links` earlier calls.
-    #[inline(always)]
-    pub(super) fn extend(&self, found: &Found<'_>, code: u32, offset: u32, links: usize) {
-        let link = self.add_link(offset, found.history, links);
+    pub(super) fn extend(&self, found: &Found<'_>, code: u32, offset: u32, link: usize) {
+        self.links.set(link, Link { offset, rest: found.history });
         self.slots[found.slot].store(word(code, LINKED | link as u32), Release);
     }
-}
-
-/// No record lies at offset zero, so only an empty place has that history.
-#[inline(always)]
-fn word(upper: u32, history: u32) -> u64 {
-    u64::from(upper) << 32 | u64::from(history)
-}
-
-#[inline(always)]
-fn halves(word: u64) -> (u32, u32) {
-    ((word >> 32) as u32, word as u32)
 }
 
 /// Maps `code` onto `0..len`, in order.

@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::generation::Unvouched;
 use super::{Durability, Engine, Locked, State, Status, Version, Writes};
@@ -15,6 +16,9 @@ use crate::wal::{HEADER_BYTES, Lsn};
 
 /// The share of a generation that writers may fill before the checkpoint has made any progress.
 const HEAD_START: f64 = 0.25;
+/// A checkpoint advances a slice at a time. Meanwhile a commit that is ahead of it, and that the
+/// generation has room for, goes on after this long.
+const LONGEST_PACING: Duration = Duration::from_millis(4);
 /// Entering this many changes takes long enough to have the disk write them meanwhile.
 const OVERLAPPED_ENTRIES: usize = 256;
 
@@ -42,14 +46,19 @@ impl State {
     /// it advances, so that they are slowed a little rather than stopped for long.
     #[inline(always)]
     fn admits(&self, load: Load) -> bool {
+        match self.frozen {
+            Some(_) => self.has_room(load, HEAD_START + (1.0 - HEAD_START) * self.checkpoint_share),
+            None => self.has_room(load, 1.0),
+        }
+    }
+
+    /// Whether `load` fits in this share of the active generation.
+    #[inline(always)]
+    fn has_room(&self, load: Load, share: f64) -> bool {
         let Some(used) = self.active.as_ref().map(|active| active.load()) else { return false };
-        let share = match self.frozen {
-            Some(_) => HEAD_START + (1.0 - HEAD_START) * self.checkpoint_share,
-            None => 1.0,
-        };
         let fits = |amount: usize, limit: usize| amount as f64 <= limit as f64 * share;
         fits(used.log_bytes + load.log_bytes, self.limit.log_bytes)
-            && fits(used.entries + load.entries, self.limit.entries)
+            && fits(used.entries + load.at_worst().entries, self.limit.entries)
     }
 
     /// An empty generation takes whatever the budget has room for.
@@ -121,7 +130,11 @@ impl Engine {
         durability: Durability,
     ) -> Result<()> {
         let mut state = self.lock();
-        if !writes.load().fits_in(self.config.buffer_capacity(state.base.pages.is_mapped())) {
+        if !writes
+            .load()
+            .at_worst()
+            .fits_in(self.config.buffer_capacity(state.base.pages.is_mapped()))
+        {
             drop(state);
             return self.commit_in_parts(&turn, writes);
         }
@@ -130,7 +143,10 @@ impl Engine {
             if state.frozen.is_none() || state.active.is_none() {
                 state.unlocked(|| self.start_generation(&turn))?;
             } else if state.is_checkpointing {
-                state.wait(&self.checkpoint_advanced);
+                let is_overdue = state.wait_for(&self.checkpoint_advanced, LONGEST_PACING);
+                if is_overdue && state.has_room(writes.load(), 1.0) {
+                    break;
+                }
             } else {
                 state.unlocked(|| self.checkpoint_step())?;
             }

@@ -113,7 +113,7 @@ impl Engine {
 
     /// Freezes the active generation, if there is one, and starts the next.
     pub(super) fn start_generation(self: &Arc<Self>, turn: &Turn<'_>) -> Result<()> {
-        let last_entries = self.lock().active.as_ref().map_or(0, |active| active.indexer.entries());
+        let last_keys = self.lock().active.as_ref().map_or(0, |active| active.indexer.keys());
         self.freeze(turn)?;
         self.change_store_then(
             |store| {
@@ -132,9 +132,7 @@ impl Engine {
                 store.root.set_log(number, log.mark());
                 let mut generation = Generation::new(log, limit);
                 // It will most likely fill as the last did, and growing would stall a commit.
-                generation
-                    .indexer
-                    .make_room(generation.log.view(), last_entries.min(limit.entries));
+                generation.indexer.make_room(generation.log.view(), last_keys.min(limit.entries));
                 Ok((generation, limit))
             },
             |state, (generation, limit)| {

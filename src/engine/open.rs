@@ -65,7 +65,14 @@ impl Engine {
         // After a kill or a failed sync, the root that was read may be in the cache alone. The
         // other copy is then the only one on the disk, and must stay until this one is there too.
         let file = store.base().pages.file().clone();
-        root.rewrite(&file, PageNo(1 - first_copy.0))?;
+        let copies_agree = Root::bad_copies(&file, root.sequence.get())?.is_empty();
+        if copies_agree {
+            // One of them is on the disk already, and writing the same bytes cannot tear it.
+            file.write(&root.encode().repeat(2), 0)?;
+            file.sync()?;
+        } else {
+            root.rewrite(&file, PageNo(1 - first_copy.0))?;
+        }
         if recovery.is_some() {
             for Generation { log, .. } in
                 [&mut state.frozen, &mut state.active].into_iter().flatten()
@@ -76,7 +83,7 @@ impl Engine {
             store.root.set_host_position(state.host_position);
             store.change(|_| Ok(()))?;
             (state.base, state.durable_host_position) = (store.base().clone(), state.host_position);
-        } else {
+        } else if !copies_agree {
             root.rewrite(&file, first_copy)?;
         }
         // The file's name may not be on the disk either.

@@ -71,23 +71,29 @@ impl Generation {
     ) -> Result<()> {
         let (entries, is_mapped) = (self.survey(found.end)?, self.log.is_mapped());
         let log_bytes = (found.end as usize).saturating_sub(FRAME_BYTES);
-        let load = Load { log_bytes, entries: self.indexer.entries() + entries };
-        match (load.fits_in(config.buffer_capacity(is_mapped)), excess) {
-            (true, _) | (_, Excess::Buffered) => {
-                self.log.take_in(found, mark, config.tail_size(is_mapped).most_bytes)?;
-                self.enter(entries, &base.hasher)
+        let (known, fresh) = (self.indexer.entries(), Load { log_bytes, entries });
+        let with = |entries| Load { log_bytes, entries };
+        let fits = |load: Load| {
+            matches!(excess, Excess::Buffered) || load.fits_in(config.buffer_capacity(is_mapped))
+        };
+        // Only entering tells how many become links. They take the room that a sort would.
+        if fits(with(known + entries)) {
+            self.log.take_in(found, mark, config.tail_size(is_mapped).most_bytes)?;
+            self.enter(entries, &base.hasher)?;
+            if fits(with(self.indexer.entries())) {
+                return Ok(());
             }
-            (_, Excess::LeftUnbuffered) => {
-                self.log.pass_over(found, mark);
-                self.is_unbuffered = true;
-                Ok(())
-            }
-            (_, Excess::Refused) => Err(Error::OverBudget {
+        }
+        if let Excess::Refused = excess {
+            return Err(Error::OverBudget {
                 path: base.pages.file().path().into(),
                 memory_bytes: config.memory_bytes,
-                needed_bytes: budget_for(load, is_mapped),
-            }),
+                needed_bytes: budget_for(with(known + fresh.at_worst().entries), is_mapped),
+            });
         }
+        self.log.pass_over(found, mark);
+        self.is_unbuffered = true;
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::generation::Generation;
 use super::version::Base;
@@ -153,6 +154,11 @@ impl Locked<'_> {
 
     pub(super) fn wait(&mut self, condition: &Condvar) {
         condition.wait(&mut self.guard);
+    }
+
+    /// Says whether the time ran out.
+    pub(super) fn wait_for(&mut self, condition: &Condvar, time: Duration) -> bool {
+        condition.wait_for(&mut self.guard, time).timed_out()
     }
 
     pub(super) fn unlocked<T>(&mut self, work: impl FnOnce() -> T) -> T {

@@ -1,5 +1,7 @@
 //! Changes on their way to one commit.
 
+use std::cell::OnceCell;
+
 use crate::buffer::{Buffer, Indexer, Load};
 use crate::error::Result;
 use crate::limits::{MAX_BATCH_BYTES, check_size};
@@ -53,11 +55,30 @@ impl Writes {
     }
 }
 
-/// A transaction's writes, with a buffer of their own so that it reads them like any others.
+/// A transaction's writes. From its first read on they have a buffer of their own, so that it
+/// reads them like any others.
 #[derive(Default)]
 pub(crate) struct OwnWrites {
     pub(crate) writes: Writes,
-    buffer: Option<(Tail, Indexer)>,
+    buffer: OnceCell<OwnBuffer>,
+}
+
+struct OwnBuffer {
+    tail: Tail,
+    indexer: Indexer,
+}
+
+impl OwnBuffer {
+    fn enter(&mut self, records: &[u8], entries: usize, hasher: &Hasher) -> Result<()> {
+        let Self { tail, indexer } = self;
+        if tail.room() < records.len() {
+            tail.grow(records.len().max(128), usize::MAX);
+        }
+        indexer.make_room(tail.view(), entries);
+        let start = tail.view().len();
+        tail.append(records);
+        indexer.enter(start..tail.view().len(), hasher)
+    }
 }
 
 impl OwnWrites {
@@ -72,21 +93,17 @@ impl OwnWrites {
         let known = self.writes.records.len();
         self.writes.push(op, table, key, value)?;
         let (record, entries) = (&self.writes.records[known..], Load::entries_of(op, table));
-        let (tail, indexer) = self.buffer.get_or_insert_with(|| {
-            let tail = Tail::in_memory();
-            let indexer = Indexer::new(Lsn::LAST_GENERATION, tail.view(), usize::MAX);
-            (tail, indexer)
-        });
-        if tail.room() < record.len() {
-            tail.grow(record.len().max(256), usize::MAX);
-        }
-        indexer.make_room(tail.view(), entries);
-        let start = tail.view().len();
-        tail.append(record);
-        indexer.enter(start..tail.view().len(), hasher)
+        self.buffer.get_mut().map_or(Ok(()), |buffer| buffer.enter(record, entries, hasher))
     }
 
-    pub(crate) fn buffer(&self) -> Option<&Buffer> {
-        self.buffer.as_ref().map(|(_, indexer)| indexer.buffer())
+    pub(crate) fn buffer(&self, hasher: &Hasher) -> Result<Option<&Buffer>> {
+        if self.buffer.get().is_none() && self.writes.buffer_entries > 0 {
+            let tail = Tail::in_memory();
+            let indexer = Indexer::new(Lsn::LAST_GENERATION, tail.view(), usize::MAX);
+            let mut buffer = OwnBuffer { tail, indexer };
+            buffer.enter(&self.writes.records, self.writes.buffer_entries, hasher)?;
+            self.buffer.get_or_init(|| buffer);
+        }
+        Ok(self.buffer.get().map(|buffer| buffer.indexer.buffer()))
     }
 }

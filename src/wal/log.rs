@@ -12,6 +12,8 @@ use crate::storage::{File, Mapping};
 
 /// A sync is quicker where the file need not grow, which only short writes notice.
 const SHORT_WRITE_BYTES: usize = 32 << 10;
+/// A long write goes in pieces, so that the disk stores one while the next is copied.
+const LONG_PIECE_BYTES: usize = 2 << 20;
 /// Zeros are written in pieces this long. Longer ones are cached as large pages, and each later
 /// write and sync would walk the whole of one.
 const ZEROS_BYTES: usize = 16 << 10;
@@ -165,7 +167,8 @@ impl Log {
         if start == seal_offset {
             return Ok(());
         }
-        let seal = self.seal_for(self.view().bytes_from(start));
+        let crc = continue_crc(self.mark.crc.get(), self.view().bytes_from(start));
+        let seal = self.seal_at(seal_offset, crc);
         self.tail.append(seal.as_bytes());
         let end = self.view().len();
         let bytes = self.view().bytes_from(start);
@@ -190,9 +193,15 @@ impl Log {
     /// Writes `records` without keeping a copy. Requires that all before them is synced. They
     /// may not be shown until they are synced too.
     pub(crate) fn write_through(&mut self, records: &[u8]) -> Result<()> {
-        let (start, seal) = (self.mark.len.get(), self.seal_for(records));
-        let seal_offset = start + records.len() as u32;
-        self.file.file.write(records, start.into())?;
+        let (file, mut seal_offset, mut crc) =
+            (&self.file.file, self.mark.len.get(), self.mark.crc.get());
+        for piece in records.chunks(LONG_PIECE_BYTES) {
+            let start = u64::from(seal_offset);
+            file.write(piece, start)?;
+            file.start_writeback(start..start + piece.len() as u64);
+            (seal_offset, crc) = (seal_offset + piece.len() as u32, continue_crc(crc, piece));
+        }
+        let seal = self.seal_at(seal_offset, crc);
         self.file.file.write(&[seal.as_bytes(), &[END_BYTE]].concat(), seal_offset.into())?;
         let end = seal_offset + SEAL_BYTES as u32;
         (self.mark.len, self.mark.crc) = (end.into(), seal.crc_at_end().into());
@@ -201,11 +210,8 @@ impl Log {
         Ok(())
     }
 
-    /// The seal of a write of `records` after all that is written.
-    fn seal_for(&self, records: &[u8]) -> Seal {
-        let LogMark { id, salt, len, crc } = self.mark;
-        let (offset, crc) = (len.get() + records.len() as u32, continue_crc(crc.get(), records));
-        Seal::new(id.get(), salt.get(), offset, crc, self.synced)
+    fn seal_at(&self, offset: u32, crc: u32) -> Seal {
+        Seal::new(self.mark.id.get(), self.mark.salt.get(), offset, crc, self.synced)
     }
 
     /// Has the system start to store what is written, if that is `least_bytes` or more, so that

@@ -126,6 +126,15 @@ fn a_reader_is_told_the_budget_that_a_log_needs_unless_it_chose_none() {
 }
 
 #[test]
+fn changes_to_one_key_count_double_against_a_readers_budget() {
+    let (rig, _) = rigs().next().unwrap();
+    let writer = roomy(&rig).open_or_create(PATH).unwrap();
+    writer.commit(&rewrites(60_000)).unwrap();
+    assert!(matches!(rig.options().open_read_only(PATH), Err(Error::OverBudget { .. })));
+    assert_eq!(recover(&rig.killed()), 60_000);
+}
+
+#[test]
 fn a_reader_with_no_chosen_budget_opens_a_log_beyond_the_default_one() {
     let options = HashIndex::options().storage(SimDisk::new(0));
     let writer = options.open_or_create(PATH).unwrap();

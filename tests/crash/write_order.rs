@@ -75,6 +75,16 @@ fn opening_secures_the_good_root_copy_before_it_touches_the_other() {
 }
 
 #[test]
+fn opening_secures_two_equal_root_copies_with_one_sync() {
+    for rig in Rig::each() {
+        rig.open().close().unwrap();
+        let calls = rig.changes_of(|| drop(rig.open()));
+        assert_eq!(story(&calls), "root sync sync-directory remove");
+        assert_eq!(calls[0].range, Some(0..8192));
+    }
+}
+
+#[test]
 fn a_log_its_name_and_both_roots_are_durable_before_the_first_commit() {
     for rig in Rig::each() {
         let index = rig.open();
