@@ -11,6 +11,7 @@ use super::version::Found;
 use crate::buffer::Probe;
 use crate::error::Result;
 use crate::hash::BucketCount;
+use crate::order::Order;
 use crate::tree::{Entry, Fraction, Leaf, Tree};
 
 const GROUP_KEYS: usize = 32;
@@ -74,8 +75,11 @@ impl<'a> View<'a> {
                 buffer.prefetch(&Probe::key(self.table.id, &[], *hash));
             }
         }
-        let leads =
-            if self.order().is_hash() { self.guided_leads(group) } else { self.plain_leads(group) };
+        let leads = match self.order() {
+            _ if !self.base.pages.is_mapped() => [None; GROUP_KEYS],
+            Order::Hash(_) => self.guided_leads(group),
+            Order::Bytes => self.plain_leads(group),
+        };
         for (Hashed { hash, key }, lead) in group.iter().zip(&leads) {
             let quick = lead.as_ref().and_then(|lead| self.follow(lead, key.as_ref(), *hash));
             visit(match quick {

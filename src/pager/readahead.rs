@@ -15,7 +15,7 @@ use crate::storage::{has_read_from_disk, usable_memory_bytes};
 /// How far each read takes the streaming of a file.
 const STRIDE_PAGES: u32 = 128;
 /// A handle that is opened for a few lookups reads no more than they need.
-const FEWEST_READS_BEFORE_STREAMING: u32 = 32;
+const FEW_READS: u32 = 32;
 /// A file of this size is taken to fit in memory without asking.
 const SMALL_FILE_BYTES: u64 = 8 << 20;
 /// More than a group of lookups takes in memory, and less than one read from a disk.
@@ -37,9 +37,11 @@ impl Readahead {
         Self { opened_end, read_count, memory_bytes, was_cold: true.into() }
     }
 
-    /// Whether a file that ends at `end` leaves half of the memory to others.
+    /// Whether a file that ends at `end` leaves half of the memory to others. Asking the system
+    /// takes as long as opening a file, so a handle that has read little assumes that it does.
     pub(super) fn fits_easily(&self, end: PageNo) -> bool {
         end.offset() <= SMALL_FILE_BYTES
+            || self.read_count.load(Relaxed) < FEW_READS
             || end.offset() <= self.memory_bytes.get_or_init(usable_memory_bytes) / 2
     }
 
@@ -47,7 +49,7 @@ impl Readahead {
     /// after a read for each stride, when single reads have cost a good part of what it will.
     pub(super) fn next_stride(&self) -> Option<Range<PageNo>> {
         let stride_count = self.opened_end.0.div_ceil(STRIDE_PAGES);
-        let patience = stride_count.max(FEWEST_READS_BEFORE_STREAMING);
+        let patience = stride_count.max(FEW_READS);
         let counted = |count| (count < patience + stride_count).then_some(count + 1);
         let earlier_reads = self.read_count.fetch_update(Relaxed, Relaxed, counted).ok()?;
         let start = PageNo(earlier_reads.checked_sub(patience)? * STRIDE_PAGES);

@@ -12,7 +12,7 @@ use super::page::{HEADER_BYTES, Slot, prefetch_pivots};
 use super::{Entry, Leaf, Page, Stored, Tree};
 use crate::error::Result;
 use crate::order::{Order, Position};
-use crate::pager::{Check, Pages};
+use crate::pager::Pages;
 use crate::storage::memory::{CACHE_LINE_BYTES, prefetch};
 
 /// How far a rank lies through its bucket, in 65,536ths.
@@ -117,7 +117,7 @@ impl Tree {
         // A tree of one plain branch fits in the processor's cache.
         let is_large = self.height > 1;
         while self.height > 0 {
-            let block = pages.read(self.root, Check::Once)?;
+            let block = pages.read_branch(self.root)?;
             if self.height == 1
                 && let Some(listed) =
                     GuidedBranch::new(&block, fraction).and_then(|branch| branch.listed(at.rank))

@@ -37,6 +37,8 @@ pub(crate) enum Access {
     Random,
     /// Shortly: start to read it.
     Soon,
+    /// Again and again: evict it last.
+    Often,
     /// All of it, for a long time: read it now, into huge pages.
     Whole,
 }

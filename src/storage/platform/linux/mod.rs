@@ -82,6 +82,9 @@ pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
     match access {
         Access::Random => hint(Advice::Random, range),
         Access::Soon => requests(range).for_each(|request| hint(Advice::WillNeed, request)),
+        // Linux ignores loads from a random map when it chooses what to evict. But it counts
+        // these calls as uses, and a second use puts a page on its active list.
+        Access::Often => (0..2).for_each(|_| hint(Advice::PopulateRead, range.clone())),
         Access::Whole => {
             hint(Advice::HugePage, range.clone());
             hint(Advice::PopulateRead, range.clone());

@@ -1,16 +1,18 @@
 //! Reading blocks: through a map, or with positioned reads and a bounded cache.
 
+mod hints;
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cache::Cache;
+use super::cache::{Cache, room_for};
 use super::mapped::Mapped;
 use super::readahead::Readahead;
 use super::writer::Sink;
 use super::{Block, BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Space};
 use crate::error::{Error, Result};
-use crate::storage::{Access, File, usable_memory_bytes};
+use crate::storage::{Access, File};
 
 /// How far a read trusts an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,6 +120,21 @@ impl Pages {
         }
     }
 
+    /// Reads a block that lookups will need far more often than a leaf.
+    #[inline]
+    pub(crate) fn read_branch(&self, block: BlockRef) -> Result<Block<'_>> {
+        if let Some(bytes) = self.checked(block) {
+            return Ok(Block::Mapped(bytes));
+        }
+        let branch = self.read_and_check(block, Check::Once)?;
+        if let Source::Mapped(mapped) = &self.source
+            && !self.readahead.fits_easily(self.end)
+        {
+            mapped.map.advise(Access::Often, byte_range(&block.pages()));
+        }
+        Ok(branch)
+    }
+
     #[inline(never)]
     fn read_and_check(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
         let pages = self.pages_of(block)?;
@@ -136,8 +153,7 @@ impl Pages {
                 if let Some(pages) = cache.and_then(|cache| cache.get(block)) {
                     return Ok(Block::Read { pages, len: block.len() });
                 }
-                let mut pages: Arc<[u8]> =
-                    std::iter::repeat_n(0, byte_range(&pages).len()).collect();
+                let mut pages = room_for(block);
                 self.read_into(block, Arc::make_mut(&mut pages))?;
                 cache.inspect(|cache| cache.insert(block, pages.clone()));
                 Block::Read { pages, len: block.len() }
@@ -159,7 +175,7 @@ impl Pages {
     /// Reads a block that the caller keeps, and that may be very long.
     pub(crate) fn read_long(&self, block: BlockRef) -> Result<Cow<'_, [u8]>> {
         match &self.source {
-            Source::Cached(cache) if !cache.has_room_for(block) => {
+            Source::Cached(cache) if !cache.admits(block) => {
                 let mut bytes = vec![0; byte_range(&self.pages_of(block)?).len()];
                 self.read_into(block, &mut bytes)?;
                 bytes.truncate(block.len());
@@ -208,65 +224,6 @@ impl Pages {
         }
         Space::decode_map(&self.read(block, Check::Always)?, self.end)
             .ok_or_else(|| self.malformed(block))
-    }
-
-    /// Starts to load the cache lines at these offsets in `block`.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, block: BlockRef, offsets: impl IntoIterator<Item = usize>) {
-        if let Source::Mapped(mapped) = &self.source {
-            let start = block.first_page().offset() as usize;
-            offsets.into_iter().for_each(|offset| mapped.map.prefetch(start.wrapping_add(offset)));
-        }
-    }
-
-    /// Runs a group of lookups, and tells it whether the last group went to the disk.
-    #[inline]
-    pub(crate) fn paced<T>(&self, lookups: impl FnOnce(bool) -> T) -> T {
-        self.readahead.paced(lookups)
-    }
-
-    /// Starts to read `blocks` from the disk, in long requests where they adjoin.
-    pub(crate) fn will_read(&self, blocks: impl Iterator<Item = BlockRef>) {
-        let is_cached =
-            |block| matches!(&self.source, Source::Cached(cache) if cache.contains(block));
-        let mut run = PageNo(0)..PageNo(0);
-        for pages in blocks.filter(|&block| !is_cached(block)).map(BlockRef::pages) {
-            if pages.start != run.end {
-                self.will_read_pages(std::mem::replace(&mut run, pages.clone()));
-            }
-            run.end = pages.end;
-        }
-        self.will_read_pages(run);
-    }
-
-    /// As [`Self::will_read`], but spares the system calls for blocks that are likely in memory.
-    pub(crate) fn will_read_if_cold(&self, blocks: impl IntoIterator<Item = BlockRef>) {
-        let is_warm = |block| self.checked(block).is_some() && self.readahead.fits_easily(self.end);
-        self.will_read(blocks.into_iter().filter(|&block| !is_warm(block)));
-    }
-
-    fn will_read_pages(&self, pages: Range<PageNo>) {
-        let pages = pages.start..pages.end.min(self.end);
-        match &self.source {
-            Source::Mapped(mapped) => mapped.map.advise(Access::Soon, byte_range(&pages)),
-            Source::Cached(_) => self.file.will_read(pages.start.offset()..pages.end.offset()),
-        }
-    }
-
-    pub(crate) fn fits_in_memory(&self) -> bool {
-        self.end.offset() <= usable_memory_bytes()
-    }
-
-    /// Reads the whole file into the system's cache.
-    pub(crate) fn warm(&self) {
-        let all = PageNo(0)..self.end;
-        // A map of its own, because one that has asked for huge pages reads 2 MiB at every fault.
-        if self.is_mapped()
-            && let Ok(Some(map)) = self.file.map(self.end.offset())
-        {
-            map.advise(Access::Whole, byte_range(&all));
-        }
-        self.will_read_pages(all);
     }
 
     #[cold]
