@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Buffer, Probe};
+use super::{Buffer, Probe, SpareSlots};
 use crate::error::Result;
 use crate::limits::next_capacity;
 use crate::order::Hasher;
@@ -14,6 +14,8 @@ use crate::wal::LogView;
 /// How many records have their slots fetched ahead.
 const LOOKAHEAD: usize = 16;
 const FIRST_CAPACITY: usize = 16;
+/// Room for links costs next to nothing, and with this much they never cause a large table's copy.
+const LINKS_PER_KEY: usize = 4;
 
 /// How much of a buffer some records take.
 #[derive(Clone, Copy, Debug, Default)]
@@ -99,9 +101,15 @@ impl Indexer {
             let wanted = (4 * keys.used).max(entries + entries / 2).max(FIRST_CAPACITY);
             keys.capacity = next_capacity(keys.used + entries, wanted, self.most_entries);
         }
-        // Room for links costs next to nothing, and so they never cause a large table's copy.
-        links.capacity = links.capacity.max(4 * (links.used + entries).max(keys.capacity));
+        links.capacity = LINKS_PER_KEY * (links.used + entries).max(keys.capacity);
         self.buffer.slots = Arc::new(self.buffer.slots.grown(keys.capacity, links.capacity));
+    }
+
+    /// Requires that there are no entries yet.
+    pub(crate) fn start_with(&mut self, spare: SpareSlots) {
+        self.keys.capacity = spare.key_capacity;
+        self.links.capacity = LINKS_PER_KEY * spare.key_capacity;
+        self.buffer.slots = Arc::new(spare.slots.with_room_for_links(self.links.capacity));
     }
 
     /// Enters the records in `offsets`. Requires room for them.

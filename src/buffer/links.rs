@@ -24,7 +24,7 @@ impl Links {
     /// Shares the segments that there are, and has room for `link_count` links.
     pub(super) fn grown(&self, link_count: usize) -> Self {
         let mut segments = self.0.to_vec();
-        segments.resize(link_count.div_ceil(SEGMENT_LINKS), OnceLock::new());
+        segments.resize(link_count.div_ceil(SEGMENT_LINKS).max(segments.len()), OnceLock::new());
         Self(segments.into())
     }
 

@@ -10,6 +10,7 @@ mod links;
 mod overlay;
 mod slots;
 mod sorted;
+mod spare;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) use slots::Probe;
 use slots::Slots;
 use sorted::SortCache;
 pub(crate) use sorted::Sorted;
+pub(crate) use spare::SpareSlots;
 
 use crate::error::Result;
 use crate::record::Record;

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::links::{Link, Links, halves, word};
 use crate::error::Result;
+use crate::limits::PAGE_BYTES;
 use crate::order::{Hasher, same_bytes};
 use crate::record::Record;
 use crate::storage::memory::{prefetch, zeroed};
@@ -104,6 +105,18 @@ impl Slots {
             }
         }
         new
+    }
+
+    /// Has the system back a stretch of the memory. Requires that there are no entries.
+    pub(super) fn touch(&self, start_bytes: usize, len_bytes: usize) {
+        let words_per_page = PAGE_BYTES / size_of::<AtomicU64>();
+        let pages = [&self.filter, &self.slots].map(|words| words.iter().step_by(words_per_page));
+        (pages.into_iter().flatten().skip(start_bytes / PAGE_BYTES).take(len_bytes / PAGE_BYTES))
+            .for_each(|word| word.store(0, Relaxed));
+    }
+
+    pub(super) fn with_room_for_links(self, link_count: usize) -> Self {
+        Self { links: self.links.grown(link_count), ..self }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

@@ -1,18 +1,16 @@
 //! Commits: append to the log, enter into the buffer, and wait for as much as was asked.
 //!
-//! A commit is *applied* once it is in the buffer, and the writer's turn ends there. Whoever then
-//! finds no sync under way writes and syncs all that is applied, so commits share syncs.
+//! A commit is *applied* once it is in the buffer, and the writer's turn ends there.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::generation::Unvouched;
-use super::{Durability, Engine, Locked, State, Status, Version, Writes};
+use super::{Durability, Engine, Locked, State, Version, Writes};
 use crate::buffer::Load;
 use crate::error::{Error, Result};
 use crate::sync::thread;
-use crate::wal::{HEADER_BYTES, Lsn};
+use crate::wal::HEADER_BYTES;
 
 /// The share of a generation that writers may fill before the checkpoint has made any progress.
 const HEAD_START: f64 = 0.25;
@@ -237,84 +235,13 @@ impl Engine {
             self.sync_host_log(state)?;
             state.active_log().write_through(&writes.records)?;
         }
-        if let Some(active) = &mut state.active {
+        if let State { active: Some(active), frozen, limit, .. } = &mut **state {
             active.indexer.make_room(active.log.view(), load.entries);
+            if frozen.is_none() {
+                active.prepare_successor(*limit);
+            }
         }
         state.publish_version();
-        Ok(())
-    }
-
-    fn sync_host_log(&self, state: &State) -> Result<()> {
-        if self.config.sync_host_log.is_none() {
-            return Ok(());
-        }
-        let _calling_back =
-            self.calling_back(Some((state.host_position, state.durable_host_position)));
-        self.config.sync_host_log(state.host_position)
-    }
-
-    fn write_log(&self, state: &mut State) -> Result<()> {
-        if state.active_log().unwritten_bytes() == 0 {
-            return Ok(());
-        }
-        self.sync_host_log(state)?;
-        state.active_log().write()
-    }
-
-    #[inline]
-    fn wait_until_visible(&self, state: &mut Locked<'_>, end: Lsn) -> Result<()> {
-        while state.visible < end {
-            state.check_writable()?;
-            if state.awaited > state.durable {
-                state.wait(&self.sync_ended);
-            } else {
-                let applied = state.applied();
-                state.show(applied);
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes all that is applied durable.
-    pub(crate) fn sync(&self) -> Result<()> {
-        self.check_not_in_callback()?;
-        let mut state = self.lock();
-        state.check_writable()?;
-        let end = state.applied();
-        self.sync_to(&mut state, end)
-    }
-
-    fn sync_to(&self, state: &mut Locked<'_>, end: Lsn) -> Result<()> {
-        while state.durable < end {
-            state.check_writable()?;
-            if state.is_syncing {
-                state.wait(&self.sync_ended);
-            } else {
-                self.lead_sync(state).map_err(|error| state.fail(error))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Requires an active generation with something unsynced.
-    fn lead_sync(&self, state: &mut Locked<'_>) -> Result<()> {
-        self.write_log(state)?;
-        let (host_position, log) = (state.host_position, state.active_log());
-        let (file, end, mark) = (log.file().file.clone(), log.end(), log.mark());
-        state.is_syncing = true;
-        let synced = state.unlocked(|| file.sync());
-        state.is_syncing = false;
-        synced?;
-        if let Some(active) = &mut state.active {
-            active.log.synced_to(end);
-            let syncs = active.unvouched.map_or(1, |earlier| earlier.syncs.saturating_add(1));
-            active.unvouched = Some(Unvouched { syncs, mark });
-        }
-        (state.durable, state.durable_host_position) = (end, host_position);
-        let nobody_awaits_more = state.awaited <= end && matches!(state.status, Status::Writable);
-        let visible = if nobody_awaits_more { state.applied() } else { end.max(state.visible) };
-        state.show(visible);
-        self.sync_ended.notify_all();
         Ok(())
     }
 }

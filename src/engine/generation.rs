@@ -8,10 +8,13 @@
 
 use std::sync::Arc;
 
-use super::{Engine, Locked, Store, Turn};
-use crate::buffer::{Indexer, Load};
+use super::{Engine, Locked, State, Store, Turn};
+use crate::buffer::{Indexer, Load, SpareSlots};
 use crate::error::{Error, Result};
 use crate::wal::{Log, LogFile, LogMark};
+
+/// How full a generation is when the next one's slots are begun.
+const NEARLY_FULL: f64 = 0.75;
 
 pub(super) struct Generation {
     pub(super) log: Log,
@@ -23,6 +26,8 @@ pub(super) struct Generation {
     /// Whether the log is too large for the budget, so that the buffer lacks its records.
     pub(super) is_unbuffered: bool,
     pub(super) unvouched: Option<Unvouched>,
+    /// For the next generation, which will most likely fill as this one does.
+    spare_slots: Option<SpareSlots>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +54,27 @@ impl Generation {
             replayed_position: None,
             is_unbuffered: false,
             unvouched: None,
+            spare_slots: None,
         }
+    }
+
+    /// Requires that none is frozen, as the slots take that one's share of the budget.
+    pub(super) fn prepare_successor(&mut self, limit: Load) {
+        let Load { log_bytes, entries } = self.load();
+        let share =
+            (log_bytes as f64 / limit.log_bytes as f64).max(entries as f64 / limit.entries as f64);
+        if share >= NEARLY_FULL {
+            let keys = (self.indexer.keys() as f64 / share) as usize;
+            self.spare_slots
+                .get_or_insert_with(|| SpareSlots::new(keys, limit.entries))
+                .touch_more();
+        }
+    }
+
+    fn slots_for_successor(&mut self, limit: Load) -> SpareSlots {
+        self.spare_slots
+            .take()
+            .unwrap_or_else(|| SpareSlots::new(self.indexer.keys(), limit.entries))
     }
 
     #[inline(always)]
@@ -102,6 +127,7 @@ impl Engine {
         self.vouch_for_log(turn)?;
         let mut state = self.lock();
         if let Some(mut active) = state.active.take() {
+            active.spare_slots = None;
             active.log.release_tail();
             active.indexer.make_room(active.log.view(), 0);
             assert!(state.frozen.replace(active).is_none());
@@ -113,7 +139,10 @@ impl Engine {
 
     /// Freezes the active generation, if there is one, and starts the next.
     pub(super) fn start_generation(self: &Arc<Self>, turn: &Turn<'_>) -> Result<()> {
-        let last_keys = self.lock().active.as_ref().map_or(0, |active| active.indexer.keys());
+        let slots = {
+            let State { active, limit, .. } = &mut *self.lock();
+            active.as_mut().map(|active| active.slots_for_successor(*limit))
+        };
         self.freeze(turn)?;
         self.change_store_then(
             |store| {
@@ -131,8 +160,7 @@ impl Engine {
                 };
                 store.root.set_log(number, log.mark());
                 let mut generation = Generation::new(log, limit);
-                // It will most likely fill as the last did, and growing would stall a commit.
-                generation.indexer.make_room(generation.log.view(), last_keys.min(limit.entries));
+                slots.into_iter().for_each(|slots| generation.indexer.start_with(slots));
                 Ok((generation, limit))
             },
             |state, (generation, limit)| {

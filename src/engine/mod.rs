@@ -16,6 +16,7 @@ mod config;
 mod copy;
 mod count;
 mod describe;
+mod flush;
 mod follow;
 mod generation;
 mod known;

@@ -1,0 +1,29 @@
+//! Slots for the next generation, made ready a little at a time.
+//!
+//! The system backs memory as it is first touched, and hashing would touch all of a large table
+//! within one commit.
+
+use super::Slots;
+use super::links::Links;
+use crate::limits::next_capacity;
+
+const BYTES_PER_STEP: usize = 6 << 20;
+
+pub(crate) struct SpareSlots {
+    pub(super) slots: Slots,
+    pub(super) key_capacity: usize,
+    touched_bytes: usize,
+}
+
+impl SpareSlots {
+    /// Has room for somewhat more than `keys`, within `most_entries`.
+    pub(crate) fn new(keys: usize, most_entries: usize) -> Self {
+        let key_capacity = next_capacity(0, keys + keys / 2, most_entries);
+        Self { slots: Slots::new(key_capacity, Links::default()), key_capacity, touched_bytes: 0 }
+    }
+
+    pub(crate) fn touch_more(&mut self) {
+        self.slots.touch(self.touched_bytes, BYTES_PER_STEP);
+        self.touched_bytes += BYTES_PER_STEP;
+    }
+}
