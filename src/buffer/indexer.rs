@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::slots::Counts;
 use super::{Buffer, Probe, SpareSlots};
 use crate::error::Result;
 use crate::limits::next_capacity;
@@ -46,29 +47,16 @@ impl Load {
 
 pub(crate) struct Indexer {
     buffer: Buffer,
-    keys: Fill,
-    links: Fill,
+    used: Counts,
+    capacity: Counts,
     /// Growth stops here, unless more is really needed.
     most_entries: usize,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Fill {
-    used: usize,
-    capacity: usize,
-}
-
-impl Fill {
-    #[inline(always)]
-    fn holds(self, more: usize) -> bool {
-        self.used + more <= self.capacity
-    }
 }
 
 impl Indexer {
     pub(crate) fn new(generation: u64, log: &LogView, most_entries: usize) -> Self {
         let buffer = Buffer::without_slots(generation, log);
-        Self { buffer, keys: Fill::default(), links: Fill::default(), most_entries }
+        Self { buffer, used: Counts::default(), capacity: Counts::default(), most_entries }
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -77,16 +65,17 @@ impl Indexer {
 
     #[inline(always)]
     pub(crate) fn entries(&self) -> usize {
-        self.keys.used + 2 * self.links.used
+        self.used.keys + 2 * self.used.links
     }
 
     #[inline(always)]
     pub(crate) fn has_room(&self, entries: usize) -> bool {
-        self.keys.holds(entries) && self.links.holds(entries)
+        self.used.keys + entries <= self.capacity.keys
+            && self.used.links + entries <= self.capacity.links
     }
 
     pub(crate) fn keys(&self) -> usize {
-        self.keys.used
+        self.used.keys
     }
 
     /// Follows the log to its present tail, and grows if need be. Earlier copies of the buffer
@@ -96,36 +85,27 @@ impl Indexer {
         if self.has_room(entries) {
             return;
         }
-        let Self { keys, links, .. } = self;
-        if !keys.holds(entries) {
-            let wanted = (4 * keys.used).max(entries + entries / 2).max(FIRST_CAPACITY);
-            keys.capacity = next_capacity(keys.used + entries, wanted, self.most_entries);
+        let Self { used, capacity, .. } = self;
+        if used.keys + entries > capacity.keys {
+            let wanted = (4 * used.keys).max(entries + entries / 2).max(FIRST_CAPACITY);
+            capacity.keys = next_capacity(used.keys + entries, wanted, self.most_entries);
         }
-        links.capacity = LINKS_PER_KEY * (links.used + entries).max(keys.capacity);
-        self.buffer.slots = Arc::new(self.buffer.slots.grown(keys.capacity, links.capacity));
+        capacity.links = LINKS_PER_KEY * (used.links + entries).max(capacity.keys);
+        self.buffer.slots = Arc::new(self.buffer.slots.grown(capacity.keys, capacity.links));
     }
 
     /// Requires that there are no entries yet.
     pub(crate) fn start_with(&mut self, spare: SpareSlots) {
-        self.keys.capacity = spare.key_capacity;
-        self.links.capacity = LINKS_PER_KEY * spare.key_capacity;
-        self.buffer.slots = Arc::new(spare.slots.with_room_for_links(self.links.capacity));
+        self.capacity.keys = spare.key_capacity;
+        self.capacity.links = LINKS_PER_KEY * spare.key_capacity;
+        self.buffer.slots = Arc::new(spare.slots.with_room_for_links(self.capacity.links));
     }
 
     /// Enters the records in `offsets`. Requires room for them.
     #[inline]
     pub(crate) fn enter(&mut self, offsets: Range<u32>, hasher: &Hasher) -> Result<()> {
-        let Self { buffer: Buffer { log, slots, .. }, keys, links, .. } = self;
-        let mut enter = |probe: Probe<'_>, offset: u32| {
-            if let Some(found) = slots.find(&probe, log, offset)? {
-                slots.extend(&found, probe.code, offset, links.used);
-                links.used += 1;
-            } else {
-                slots.occupy(probe.code, offset);
-                keys.used += 1;
-            }
-            Ok(())
-        };
+        let Self { buffer: Buffer { log, slots, .. }, used, .. } = self;
+        let mut enter = |probe: Probe<'_>, offset: u32| slots.enter(&probe, log, offset, used);
         let mut enter_record = |(offset, code): (u32, u32)| {
             let record = log.record_at(offset)?;
             let probe = Probe::coded(record.table, record.pair.key(), code);

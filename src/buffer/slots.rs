@@ -3,83 +3,48 @@
 //! Open addressing, and slots never move. A slot is a 32-bit code above a *history*: one offset,
 //! or a chain of links, newest first. Only the writer stores, and it fills a link before it
 //! releases the slot that leads there.
+//!
+//! A code that the filter has never seen waits in a *lobby* while its slot is fetched, so that a
+//! commit of one change does not wait for memory. It leaves the lobby only once it is in its slot,
+//! and readers look in that order.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::links::{Link, Links, halves, word};
+use super::probe::{GOLDEN_RATIO, Probe};
 use crate::error::Result;
 use crate::limits::PAGE_BYTES;
-use crate::order::{Hasher, same_bytes};
 use crate::record::Record;
 use crate::storage::memory::{prefetch, zeroed};
-use crate::table_id::TableId;
 use crate::wal::{LogView, OFFSET_BITS};
 
 /// Marks a history that is a link's number rather than an offset.
 const LINKED: u32 = 1 << OFFSET_BITS;
-/// The bits by which the codes of a set's removals, and of its members, differ from their key's.
-const REMOVALS: u32 = 1;
-const MEMBER: u32 = 2;
 /// A word and its byte of the filter, in a table that is three quarters full.
 pub(super) const BYTES_PER_ENTRY: usize = 12;
 const SLOTS_PER_FILTER_WORD: usize = 8;
-const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A question that a slot answers. The three kinds never share a code for one key.
-#[derive(Clone, Copy)]
-pub(crate) struct Probe<'a> {
-    pub(super) code: u32,
-    table: TableId,
-    key: &'a [u8],
-    member: Option<&'a [u8]>,
-}
-
-impl<'a> Probe<'a> {
-    /// Asks for every record about `key`, whose hash is `hash`.
-    #[inline(always)]
-    pub(crate) fn key(table: TableId, key: &'a [u8], hash: u64) -> Self {
-        // Neither one key in many tables, nor keys that come in hash order, may crowd one place.
-        let mixed = hash ^ u64::from(table.0).wrapping_mul(GOLDEN_RATIO);
-        Self::coded(table, key, mixed as u32)
-    }
-
-    #[inline(always)]
-    pub(super) fn coded(table: TableId, key: &'a [u8], code: u32) -> Self {
-        Self { code, table, key, member: None }
-    }
-
-    /// Asks for the removals of this multimap key's whole set.
-    #[inline]
-    pub(crate) fn removals(self) -> Self {
-        Self { code: self.code ^ REMOVALS, ..self }
-    }
-
-    /// Asks for the records about one member of this multimap key.
-    #[inline]
-    pub(crate) fn member(self, member: &'a [u8], hasher: &Hasher) -> Self {
-        // The key gave its low bits. A member equal to it must not cancel them.
-        let code = self.code ^ ((hasher.hash(member) >> 32) as u32 | MEMBER);
-        Self { code, member: Some(member), ..self }
-    }
-
-    #[inline(always)]
-    fn matches(&self, record: Record<'_>) -> bool {
-        record.table == self.table
-            && same_bytes(record.pair.key(), self.key)
-            && self.member.is_none_or(|member| member == record.pair.value())
-    }
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) keys: usize,
+    pub(super) links: usize,
 }
 
 pub(super) struct Found<'a> {
-    slot: usize,
     /// Starts with `offset`.
     pub(super) history: u32,
     pub(super) offset: u32,
     pub(super) record: Record<'a>,
 }
 
+/// Words like those of the slots. The writer's stores here must not disturb what readers share.
+#[derive(Default)]
+#[repr(align(64))]
+struct Lobby([AtomicU64; 4]);
+
 pub(super) struct Slots {
+    lobby: Lobby,
     slots: Box<[AtomicU64]>,
     links: Links,
     /// A Bloom filter with all of a code's bits in one word. It stays in cache when slots do not.
@@ -90,6 +55,7 @@ impl Slots {
     pub(super) fn new(key_count: usize, links: Links) -> Self {
         let slot_count = key_count + key_count / 3 + 1;
         Self {
+            lobby: Lobby::default(),
             slots: zeroed(slot_count),
             links,
             filter: zeroed(slot_count.div_ceil(SLOTS_PER_FILTER_WORD)),
@@ -99,10 +65,10 @@ impl Slots {
     /// A copy with room for this many keys and links, which are no fewer than it has.
     pub(super) fn grown(&self, key_count: usize, link_count: usize) -> Self {
         let new = Self::new(key_count, self.links.grown(link_count));
-        for (code, history) in self.slots.iter().map(|slot| halves(slot.load(Relaxed))) {
-            if history != 0 {
-                new.occupy(code, history);
-            }
+        let words = self.slots.iter().chain(&self.lobby.0).map(|slot| slot.load(Relaxed));
+        for word in words.filter(|&word| word != 0) {
+            new.note_in_filter(halves(word).0);
+            new.place(word);
         }
         new
     }
@@ -175,46 +141,116 @@ impl Slots {
         log: &'a LogView,
         end: u32,
     ) -> Result<Option<Found<'a>>> {
+        for waiting in &self.lobby.0 {
+            if let Some(found) = self.follow(waiting.load(Acquire), probe, log, end)? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(self.find_slot(probe, log, end)?.1)
+    }
+
+    /// The slot that answers `probe`, or else the empty one that ends the search.
+    #[inline(always)]
+    fn find_slot<'a>(
+        &self,
+        probe: &Probe<'_>,
+        log: &'a LogView,
+        end: u32,
+    ) -> Result<(&AtomicU64, Option<Found<'a>>)> {
         let mut slot = scale(probe.code, self.slots.len());
         loop {
-            let (code, history) = halves(self.slots[slot].load(Acquire));
-            // No record lies at offset zero.
-            if history == 0 {
-                return Ok(None);
-            }
-            let mut rest = (code == probe.code).then_some(history);
-            while let Some(history) = rest {
-                let offset;
-                (offset, rest) = self.split(history);
-                if offset < end {
-                    let record = log.record_at(offset)?;
-                    if probe.matches(record) {
-                        return Ok(Some(Found { slot, history, offset, record }));
-                    }
-                    break;
-                }
+            let word = self.slots[slot].load(Acquire);
+            let found = self.follow(word, probe, log, end)?;
+            if word == 0 || found.is_some() {
+                return Ok((&self.slots[slot], found));
             }
             slot = self.after(slot);
         }
+    }
+
+    /// The newest record before `end` in the history of `word`, if it answers `probe`.
+    #[inline(always)]
+    fn follow<'a>(
+        &self,
+        word: u64,
+        probe: &Probe<'_>,
+        log: &'a LogView,
+        end: u32,
+    ) -> Result<Option<Found<'a>>> {
+        let (code, history) = halves(word);
+        // No record lies at offset zero.
+        let mut rest = (code == probe.code && history != 0).then_some(history);
+        while let Some(history) = rest {
+            let offset;
+            (offset, rest) = self.split(history);
+            if offset < end {
+                let record = log.record_at(offset)?;
+                return Ok(probe.matches(record).then_some(Found { history, offset, record }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes the record at `offset` the newest answer to `probe`. Requires room for one more of
+    /// each kind than are `used`.
+    #[inline(always)]
+    pub(super) fn enter(
+        &self,
+        probe: &Probe<'_>,
+        log: &LogView,
+        offset: u32,
+        used: &mut Counts,
+    ) -> Result<()> {
+        let code = probe.code;
+        if !self.may_hold(code) {
+            self.note_in_filter(code);
+            prefetch(&self.slots[scale(code, self.slots.len())]);
+            self.relieve(&self.lobby.0[used.keys % self.lobby.0.len()], word(code, offset));
+            used.keys += 1;
+            return Ok(());
+        }
+        for waiting in self.lobby.0.iter().filter(|waiting| halves(waiting.load(Relaxed)).0 == code)
+        {
+            self.relieve(waiting, 0);
+        }
+        match self.find_slot(probe, log, offset)? {
+            (slot, Some(found)) => {
+                self.links.set(used.links, Link { offset, rest: found.history });
+                slot.store(word(code, LINKED | used.links as u32), Release);
+                used.links += 1;
+            }
+            (empty, None) => {
+                empty.store(word(code, offset), Release);
+                used.keys += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the word that is `waiting` to its slot, and leaves `next` there instead.
+    #[inline(always)]
+    fn relieve(&self, waiting: &AtomicU64, next: u64) {
+        let word = waiting.load(Relaxed);
+        if word != 0 {
+            self.place(word);
+        }
+        waiting.store(next, Release);
+    }
+
+    #[inline(always)]
+    fn note_in_filter(&self, code: u32) {
+        let (filter, mask) = self.filter_bits(code);
+        filter.store(filter.load(Relaxed) | mask, Relaxed);
     }
 
     /// Requires a spare slot.
     #[inline(always)]
-    pub(super) fn occupy(&self, code: u32, history: u32) {
-        let (filter, mask) = self.filter_bits(code);
-        filter.store(filter.load(Relaxed) | mask, Relaxed);
-        let mut slot = scale(code, self.slots.len());
+    fn place(&self, word: u64) {
+        let mut slot = scale(halves(word).0, self.slots.len());
         while self.slots[slot].load(Relaxed) != 0 {
             slot = self.after(slot);
         }
-        self.slots[slot].store(word(code, history), Release);
-    }
-
-    /// Puts `offset` in front of a whole history, through the unused link numbered `link`.
-    #[inline(always)]
-    pub(super) fn extend(&self, found: &Found<'_>, code: u32, offset: u32, link: usize) {
-        self.links.set(link, Link { offset, rest: found.history });
-        self.slots[found.slot].store(word(code, LINKED | link as u32), Release);
+        self.slots[slot].store(word, Release);
     }
 }
 
