@@ -6,6 +6,7 @@ mod growing;
 mod limits;
 mod opening;
 mod overflows;
+mod reading;
 mod tables;
 mod transactions;
 
