@@ -179,14 +179,30 @@ impl<'a> Page<'a> {
         Some(pivot(part) + usize::from(part > 0)..pivot(part + 1))
     }
 
+    /// The one entry that may have `rank`, in a page without slots whose keys are their ranks.
+    #[inline(always)]
+    fn search_integers(&self, rank: u64) -> Option<usize> {
+        let entry_len = usize::from(self.header.entry_len.get());
+        let (mut first, mut len) = (0, self.len());
+        while len > 1 {
+            let half = len / 2;
+            for next in [first + half / 2, first + half + half / 2] {
+                prefetch(self.body.as_ptr().wrapping_add(next * entry_len));
+            }
+            let key = self.body.get((first + half) * entry_len..)?.first_chunk()?;
+            first = select_unpredictable(u64::from_be_bytes(*key) <= rank, first + half, first);
+            len -= half;
+        }
+        Some(first)
+    }
+
     /// The outer `None` says that the page is malformed, the inner that the key is absent.
     #[inline(never)]
     pub(crate) fn find(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
         // Apart, so that the comparison of bytes does not carry the hash's code along.
         let index = match order {
-            // Among such keys the rank is all the order, and comparing it takes no branch.
             Order::Bytes if usize::from(self.header.key_len.get()) == size_of::<u64>() => {
-                self.search(|key| Some(u64::from_be_bytes(*key.first_chunk()?) < at.rank))?
+                self.search_integers(at.rank)?
             }
             Order::Bytes => self.search(|key| Some(Order::Bytes.position(key) < at))?,
             Order::Hash(_) => self.seek(order, at)?,
