@@ -215,12 +215,12 @@ impl HashIndex {
     /// The host's position that the last commit or load with one carried. Right after opening,
     /// the index holds exactly the commits up to it, if every commit carries one.
     pub fn host_position(&self) -> Option<u64> {
-        self.engine().host_positions().0
+        self.engine().host_positions().applied
     }
 
     /// The host's position that is sure to survive a crash. The host may cut its log up to there.
     pub fn durable_host_position(&self) -> Option<u64> {
-        self.engine().host_positions().1
+        self.engine().host_positions().durable
     }
 
     /// Merges all earlier commits into the pages. That also happens unasked as the log fills.

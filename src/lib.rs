@@ -127,6 +127,7 @@ pub mod storage;
 
 mod damage;
 mod error;
+mod geometry;
 pub mod limits;
 mod order;
 mod record;

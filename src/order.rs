@@ -115,8 +115,16 @@ pub(crate) struct Span<'a> {
     pub(crate) end: Option<Position<'a>>,
 }
 
-impl Span<'_> {
-    pub(crate) const ALL: Self = Self { start: Position::START, end: None };
+impl<'a> Span<'a> {
+    pub(crate) const ALL: Self = Self::onward(Position::START);
+
+    pub(crate) const fn onward(start: Position<'a>) -> Self {
+        Self { start, end: None }
+    }
+
+    pub(crate) fn overlaps(self, other: Span<'_>) -> bool {
+        self.start.is_before(other.end) && other.start.is_before(self.end)
+    }
 
     #[inline]
     pub(crate) fn last_rank(self) -> u64 {

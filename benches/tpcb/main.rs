@@ -65,9 +65,7 @@ impl Plan {
         match mode {
             ReadMode::Mapped => Options::new(),
             // The cache gets half of the budget.
-            ReadMode::Positioned => {
-                Options::new().read_mode(mode).memory_bytes(2 * self.cache_bytes())
-            }
+            _ => Options::new().read_mode(mode).memory_bytes(2 * self.cache_bytes()),
         }
     }
 }

@@ -44,6 +44,7 @@ const PARTITION_COUNT: usize = 1 << PARTITION_BITS;
 /// Entries are ordered by producer, then as they were added; the table's own come first.
 /// A multimap keeps every value of a key, and a repeated pair once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Duplicates {
     /// Fail with [`Error::DuplicateKey`].
     #[default]

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::hash::{Bucket, Trees};
 use crate::limits::PAGE_BYTES;
 use crate::order::Order;
-use crate::pager::Pages;
+use crate::pager::{Check, Pages};
 use crate::record::Change;
 
 /// Beyond this share of the main tree, an overflow saves few writes and slows many lookups.
@@ -83,7 +83,12 @@ impl<'a> SortedOut<'a> {
 
         pages.will_read_if_cold(suspects.iter().map(|(_, block)| *block));
         let mut is_of_main = vec![false; taken.len()];
-        for (index, _) in suspects {
+        let mut checked = None;
+        for (index, block) in suspects {
+            // Damage since an earlier check would send a stored key's change to the wrong tree.
+            if checked.replace(block) != Some(block) {
+                pages.read(block, Check::Always)?;
+            }
             is_of_main[index] =
                 trees.main.find(pages, order, taken[index].record.pair.key())?.is_some();
         }

@@ -5,11 +5,9 @@
 use std::cell::Cell;
 
 use super::Engine;
+use super::state::HostPositions;
 use crate::error::{Error, Result};
 use crate::sync::thread_local;
-
-/// The host's position as of the last commit, and as of the last durable one.
-type HostPositions = (Option<u64>, Option<u64>);
 
 #[derive(Clone, Copy)]
 struct Caller {
@@ -49,9 +47,7 @@ impl Engine {
     }
 
     pub(crate) fn host_positions(&self) -> HostPositions {
-        self.as_caller().and_then(|caller| caller.host_positions).unwrap_or_else(|| {
-            let state = self.lock();
-            (state.host_position, state.durable_host_position)
-        })
+        let known = self.as_caller().and_then(|caller| caller.host_positions);
+        known.unwrap_or_else(|| self.lock().host_positions())
     }
 }

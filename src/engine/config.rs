@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::buffer::{BYTES_PER_ENTRY, Load};
 use crate::error::{Error, Result};
-use crate::limits::{DEFAULT_MEMORY_BYTES, Geometry, MAX_LOG_BYTES, MIN_MEMORY_BYTES};
+use crate::geometry::Geometry;
+use crate::limits::{DEFAULT_MEMORY_BYTES, MAX_LOG_BYTES, MIN_MEMORY_BYTES};
 use crate::pager::{PageNo, Pages};
 use crate::storage::{File, FileSystem, Storage};
 use crate::wal::{FRAME_BYTES, TailSize};
@@ -18,6 +19,7 @@ const MAX_UNSYNCED_BYTES: usize = 4 << 20;
 /// Whatever the mix, a crash leaves a prefix of the commits, each whole. A commit may go further
 /// than it was asked to: the log is synced every few megabytes in any case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Durability {
     /// On the disk: it survives a power cut. Concurrent commits share a sync.
     #[default]
@@ -30,6 +32,7 @@ pub enum Durability {
 
 /// How pages are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReadMode {
     /// Through a read-only map, with no copy. A lookup checks a page the first time it meets
     /// it, and a read that the disk fails is `SIGBUS`. Where there are no maps: `Positioned`.
@@ -42,6 +45,7 @@ pub enum ReadMode {
 
 /// Who moves the log's changes into the pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Checkpoints {
     /// A thread that lives as long as there is such work.
     #[default]

@@ -12,8 +12,7 @@ impl Engine {
         if self.config.sync_host_log.is_none() {
             return Ok(());
         }
-        let _calling_back =
-            self.calling_back(Some((state.host_position, state.durable_host_position)));
+        let _calling_back = self.calling_back(Some(state.host_positions()));
         self.config.sync_host_log(state.host_position)
     }
 

@@ -10,13 +10,20 @@ use super::{Engine, Version};
 use crate::buffer::Load;
 use crate::error::{Error, Result};
 use crate::sync::{Condvar, MutexGuard, thread};
-use crate::wal::{Log, Lsn};
+use crate::wal::{Log, LogFile, LogMark, Lsn};
 
 pub(super) enum Status {
     Writable,
     ReadOnly,
     Stopped(Arc<Error>),
     Closed,
+}
+
+/// The host's position as of the last commit, and as of the last durable one.
+#[derive(Clone, Copy)]
+pub(crate) struct HostPositions {
+    pub(crate) applied: Option<u64>,
+    pub(crate) durable: Option<u64>,
 }
 
 /// The log positions keep this order: `durable`, `visible`, [`State::applied`].
@@ -74,6 +81,16 @@ impl State {
     #[inline(always)]
     pub(super) fn applied(&self) -> Lsn {
         self.active.as_ref().map_or(self.visible, |active| active.log.end())
+    }
+
+    pub(super) fn host_positions(&self) -> HostPositions {
+        HostPositions { applied: self.host_position, durable: self.durable_host_position }
+    }
+
+    /// The live logs, each with what has been written of it, to be checked without the lock.
+    pub(super) fn written_logs(&self) -> Vec<(LogFile, LogMark)> {
+        let generations = [&self.frozen, &self.active].into_iter().flatten();
+        generations.map(|Generation { log, .. }| (log.file().clone(), log.mark())).collect()
     }
 
     /// Requires an active generation.

@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::error::Result;
 use crate::order::{Order, Position, Span};
-use crate::pager::{Pager, Pages};
+use crate::pager::{Check, Pager, Pages};
 use crate::tree::{Builder, Cursor, Edits, Entry, Flow, Merge, Rewrite, Tree, finished};
 
 const KEY_IN_BOTH: &str = "a key is stored twice";
@@ -48,8 +48,8 @@ impl Trees {
             return merge.tree(self.main, span, edits);
         }
         merge.give_up(self.overflow, span)?;
-        let mut overflow = Cursor::new(merge.pages, merge.order);
-        overflow.enter(self.overflow, span, span.start);
+        let mut overflow = Cursor::new(merge.pages, merge.order, Check::Always);
+        overflow.enter(self.overflow, span, span);
         overflow.load().map_err(|gap| gap.cause)?;
         merge.rewrite = Rewrite::Everything;
         merge.tree(self.main, span, &mut Folding::new(merge.pages, overflow, edits))
@@ -68,8 +68,8 @@ impl Trees {
         if self.overflow.is_empty() {
             return self.main.scan(pages, order, span, wanted, &mut visit);
         }
-        let mut overflow = Cursor::new(pages, order);
-        overflow.enter(self.overflow, span, wanted.start);
+        let mut overflow = Cursor::new(pages, order, Check::Once);
+        overflow.enter(self.overflow, span, wanted);
         overflow.load().map_err(|gap| gap.cause)?;
         // Visits the overflow up to an entry of the main tree, and then that entry.
         let mut catch_up = |main: Option<Entry<'_>>| {

@@ -15,12 +15,13 @@ pub(crate) struct Gap {
     pub(crate) cause: Error,
 }
 
-/// Yields only entries whose page was checked just now, and is in order.
+/// Yields only entries whose page is checked, and in order.
 pub(crate) struct Cursor<'a> {
     pages: &'a Pages,
     order: Order<'a>,
-    /// Entries before this are passed over.
-    first: Position<'a>,
+    check: Check,
+    /// Entries before it are passed over, and no leaf past it is read.
+    wanted: Span<'a>,
     /// The next is last.
     unread: Vec<Subtree>,
     leaf: Block<'a>,
@@ -58,10 +59,10 @@ impl Subtree {
 
 impl<'a> Cursor<'a> {
     /// A cursor at its end.
-    pub(crate) fn new(pages: &'a Pages, order: Order<'a>) -> Self {
+    pub(crate) fn new(pages: &'a Pages, order: Order<'a>, check: Check) -> Self {
         let (unread, leaf_block, entries, next_index) = Default::default();
-        let (first, leaf) = (Position::START, Block::Mapped(&[]));
-        Self { pages, order, first, unread, leaf, leaf_block, entries, next_index }
+        let (wanted, leaf) = (Span::ALL, Block::Mapped(&[]));
+        Self { pages, order, check, wanted, unread, leaf, leaf_block, entries, next_index }
     }
 
     /// Where the last entry came from.
@@ -69,9 +70,9 @@ impl<'a> Cursor<'a> {
         self.leaf_block
     }
 
-    /// Goes on at `first` in `tree`, which covers `span`. Requires that the cursor is at its end.
-    pub(crate) fn enter(&mut self, tree: Tree, span: Span<'_>, first: Position<'a>) {
-        self.first = first;
+    /// Goes on with what is `wanted` of `tree`, which covers `span`. Requires that the cursor is at its end.
+    pub(crate) fn enter(&mut self, tree: Tree, span: Span<'_>, wanted: Span<'a>) {
+        self.wanted = wanted;
         self.unread.extend((!tree.is_empty()).then(|| Subtree::new(tree, span)));
     }
 
@@ -132,15 +133,19 @@ impl<'a> Cursor<'a> {
     }
 
     fn open(&mut self, tree: Tree, span: Span<'_>) -> Result<()> {
-        let block = self.pages.read(tree.root, Check::Always)?;
+        let block = self.pages.read(tree.root, self.check)?;
         let malformed = || self.pages.malformed(tree.root);
         let page = Page::parse(&block).ok_or_else(malformed)?;
         if tree.height > 0 {
             let child = |index| page.child(index, tree, span).map(|(t, s)| Subtree::new(t, s));
             let mut children: Vec<_> =
                 (0..page.len()).map(child).collect::<Option<_>>().ok_or_else(malformed)?;
-            children.retain(|child| self.first.is_before(child.span().end));
-            self.pages.will_read(children.iter().map(|child| child.tree.root));
+            children.retain(|child| child.span().overlaps(self.wanted));
+            let blocks = children.iter().map(|child| child.tree.root);
+            match self.check {
+                Check::Once => self.pages.will_read_if_cold(blocks),
+                Check::Always => self.pages.will_read(blocks),
+            }
             self.unread.extend(children.into_iter().rev());
             return Ok(());
         }
@@ -155,7 +160,7 @@ impl<'a> Cursor<'a> {
             let bytes = start..start + pair.bytes.len();
             entries.push(Parsed { rank: at.rank, bytes, key_len: pair.key_len, is_external });
         }
-        self.next_index = page.seek(self.order, self.first).ok_or_else(malformed)?;
+        self.next_index = page.seek(self.order, self.wanted.start).ok_or_else(malformed)?;
         self.entries = entries;
         (self.leaf, self.leaf_block) = (block, tree.root);
         Ok(())

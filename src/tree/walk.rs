@@ -110,12 +110,13 @@ impl Tree {
         Ok(())
     }
 
-    /// The size of all leaves, if the tree is empty or one branch lists them all.
+    /// The size of all leaves, if the tree is empty or one branch lists them all. Checks that
+    /// branch anew.
     pub(crate) fn leaf_bytes(self, pages: &Pages) -> Result<Option<usize>> {
         if self.height != 1 {
             return Ok(self.is_empty().then_some(0));
         }
-        let block = pages.read(self.root, Check::Once)?;
+        let block = pages.read(self.root, Check::Always)?;
         let sum = Page::parse(&block).and_then(|page| {
             (0..page.len()).map(|index| Some(page.child_block(index)?.len())).sum()
         });

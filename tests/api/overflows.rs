@@ -1,10 +1,11 @@
 //! New keys in a table that has outgrown its log.
 
-use hashindex::HashIndex;
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::CallKind;
+use hashindex::storage::{OpenMode, Storage};
+use hashindex::{Error, HashIndex};
 
-use crate::{PATH, assert_holds, fill, key, simulated};
+use crate::{PATH, assert_fails, assert_holds, fill, key, simulated};
 
 const BUILT: u64 = 200_000;
 const ALL: u64 = 240_000;
@@ -58,4 +59,19 @@ fn a_key_is_changed_in_whichever_tree_it_is() {
         assert_eq!(index.get(key(n ^ 32)).unwrap(), None);
     }
     index.verify().unwrap();
+}
+
+#[test]
+fn damage_after_a_page_was_checked_sends_no_change_to_the_wrong_tree() {
+    let (disk, options) = simulated(Geometry { overflow_above_pages: 0, ..Geometry::default() });
+    let index = options.open_or_create(PATH).unwrap();
+    fill(&index, 0..50_000, 0);
+    index.checkpoint().unwrap();
+    assert_holds(&index, 0..50_000, 0);
+
+    let entry = [key(12_345), key(12_345)].concat();
+    let at = disk.read_file(PATH).unwrap().windows(entry.len()).position(|bytes| bytes == entry);
+    disk.open(PATH.as_ref(), OpenMode::Write).unwrap().write_at(&[1], at.unwrap() as u64).unwrap();
+    index.remove(key(12_345)).unwrap();
+    assert_fails!(index.checkpoint(), Error::Damaged(_));
 }

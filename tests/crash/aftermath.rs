@@ -156,7 +156,7 @@ fn damage_to_an_open_log_never_passes_into_the_pages() {
         match rig.setup.read_mode {
             ReadMode::Mapped => assert_refused(index.checkpoint()),
             // The copy in memory is sound.
-            ReadMode::Positioned => assert!(index.checkpoint().is_ok() && holds(&index, 0..30, 1)),
+            _ => assert!(index.checkpoint().is_ok() && holds(&index, 0..30, 1)),
         }
     }
 }

@@ -49,7 +49,7 @@ impl Ledger {
         match durability {
             Durability::Synced => self.forget_before(self.states.len() - 1),
             Durability::Flushed => self.flushed = self.states.len() - 1,
-            Durability::Deferred => {}
+            _ => {}
         }
     }
 

@@ -163,7 +163,7 @@ impl Run {
                     return assert!(matches!(result, Err(Error::DuplicateKey { .. })));
                 }
                 Duplicates::KeepFirst => {}
-                Duplicates::KeepLast => model.insert(which, key, value),
+                _ => model.insert(which, key, value),
             }
         }
         result.unwrap();

@@ -35,8 +35,7 @@ impl Engine {
         self.check_not_in_callback()?;
         let state = self.lock();
         let (version, until) = (state.version.clone(), state.visible);
-        let generations = [&state.frozen, &state.active].into_iter().flatten();
-        let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();
+        let logs = state.written_logs();
         drop(state);
         // A closed index would pass for one without tables.
         version.view(TableId::DEFAULT, until)?;

@@ -18,7 +18,7 @@ use crate::engine::{Config, ReadMode, Version};
 use crate::error::Result;
 use crate::limits::PAGE_BYTES;
 use crate::order::{Order, Position, Span};
-use crate::pager::{PageNo, Pages};
+use crate::pager::{Check, PageNo, Pages};
 use crate::storage::{Home, IfExists, OpenMode};
 use crate::table_id::TableId;
 use crate::tree::{Cursor, Gap, Stored};
@@ -89,8 +89,8 @@ impl Salvage {
     }
 
     fn read_catalogue(&mut self, pages: &Pages, root: &Root) -> Result<Catalogue> {
-        let mut cursor = Cursor::new(pages, Order::Bytes);
-        cursor.enter(root.catalogue, Span::ALL, Position::START);
+        let mut cursor = Cursor::new(pages, Order::Bytes, Check::Always);
+        cursor.enter(root.catalogue, Span::ALL, Span::ALL);
         let mut default = StoredTable::new(TableId::DEFAULT, Some(""), 0);
         let mut named = Vec::new();
         while let Some(next) = next_table(&mut cursor, pages).transpose() {

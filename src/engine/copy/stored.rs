@@ -42,8 +42,8 @@ impl<'a> StoredChanges<'a> {
             start,
             losses,
             next_bucket: Some(start.at.rank),
-            entries: [(); 2].map(|()| Cursor::new(&view.base.pages, view.order())),
-            large_set: Cursor::new(&view.base.pages, Order::Bytes),
+            entries: [(); 2].map(|()| Cursor::new(&view.base.pages, view.order(), Check::Always)),
+            large_set: Cursor::new(&view.base.pages, Order::Bytes, Check::Always),
             small_set: (Vec::new(), 0),
             op: None,
             rank: 0,
@@ -105,7 +105,11 @@ impl<'a> StoredChanges<'a> {
             Set::Large(set) if holds_sets => {
                 let is_first = self.start.at == at;
                 let first = if is_first { self.start.member } else { &[] };
-                self.large_set.enter(set.tree, Span::ALL, Order::Bytes.position(first));
+                self.large_set.enter(
+                    set.tree,
+                    Span::ALL,
+                    Span::onward(Order::Bytes.position(first)),
+                );
             }
             Set::Small(_) if holds_sets => self.small_set = (value.to_vec(), 0),
             _ if !entry.is_external => self.op = Some(Op::Insert),
@@ -133,7 +137,7 @@ impl<'a> StoredChanges<'a> {
             Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
         })?;
         for (entries, tree) in self.entries.iter_mut().zip(trees.both()) {
-            entries.enter(tree, bucket.span(), self.start.at);
+            entries.enter(tree, bucket.span(), Span::onward(self.start.at));
         }
         Ok(true)
     }

@@ -19,8 +19,7 @@ impl Engine {
         // No root is half published while the store is locked.
         let store = self.lock_store()?;
         let state = self.lock();
-        let generations = [&state.frozen, &state.active].into_iter().flatten();
-        let logs: Vec<_> = generations.map(|g| (g.log.file().clone(), g.log.mark())).collect();
+        let logs = state.written_logs();
         let (base, bad_copies) = (state.base.clone(), self.bad_root_copies(&state)?);
         drop((state, store));
 
