@@ -141,6 +141,10 @@ pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
             left.first_chunk::<8>() == right.first_chunk::<8>()
                 && left.last_chunk::<8>() == right.last_chunk::<8>()
         }
+        17..=32 => {
+            left.first_chunk::<16>() == right.first_chunk::<16>()
+                && left.last_chunk::<16>() == right.last_chunk::<16>()
+        }
         _ => left == right,
     }
 }

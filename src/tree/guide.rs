@@ -133,13 +133,6 @@ impl Guide {
         [table + 2 * group, tags.wrapping_sub(12), tags + 24]
     }
 
-    /// About which entry has the rank that lies `distance` past the leaf's first.
-    #[inline(always)]
-    pub(super) fn likely_index(&self, distance: u64) -> usize {
-        let sixteenths = distance.wrapping_shr(u32::from(self.shift).wrapping_sub(4)) as u16;
-        usize::from(sixteenths) * usize::from(self.group_size) / (16 * 16)
-    }
-
     /// What [`Self::put`] gave, in two parts.
     pub(super) fn detach(self, branch: &[u8]) -> Option<(Self, &[u8])> {
         let (starts, _) = self.table(branch)?;

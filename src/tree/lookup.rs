@@ -8,7 +8,7 @@
 
 use super::branch::{GuidedChild, PlainChild};
 use super::leaf::{find_among, prefetch_entry};
-use super::page::{HEADER_BYTES, Slot, prefetch_pivots};
+use super::page::{HEADER_BYTES, prefetch_pivots};
 use super::{Entry, Leaf, Page, Stored, Tree};
 use crate::error::Result;
 use crate::order::{Order, Position};
@@ -42,11 +42,12 @@ impl<'a> GuidedBranch<'a> {
     /// Finds the child, and fetches its tags.
     #[inline(always)]
     pub(crate) fn listed(self, rank: u64) -> Option<Listed<'a>> {
-        let child = self.children.get(child_near(self.children, self.guess, rank))?;
+        let index = child_near(self.children, self.guess, rank);
+        let (child, later) = self.children.get(index..)?.split_first()?;
         for offset in child.guide.likely_offsets(rank) {
             prefetch(self.branch.as_ptr().wrapping_add(offset));
         }
-        Some(Listed { branch: self.branch, child })
+        Some(Listed { branch: self.branch, child, next: later.first().unwrap_or(child) })
     }
 }
 
@@ -55,6 +56,8 @@ impl<'a> GuidedBranch<'a> {
 pub(crate) struct Listed<'a> {
     branch: &'a [u8],
     child: &'a GuidedChild,
+    /// The same again for the last.
+    next: &'a GuidedChild,
 }
 
 impl Listed<'_> {
@@ -63,12 +66,21 @@ impl Listed<'_> {
     #[inline(always)]
     pub(crate) fn prefetch_guess(self, pages: &Pages, rank: u64) {
         let GuidedChild { rank: first_rank, block, guide } = self.child;
-        let index = guide.likely_index(rank.wrapping_sub(first_rank.get()));
-        let start = guide.entry_offset(block.len(), index);
-        let lines = [0, -1, 1, -2, 2].map(|line| line * CACHE_LINE_BYTES as isize);
-        pages.prefetch(*block, lines.map(|distance| start.wrapping_add_signed(distance)));
+        // How far the rank lies through the leaf, in 4,096ths. Nonsense for the last one.
+        let step = self.next.rank.get().wrapping_sub(first_rank.get()) >> 12;
+        let way = rank.wrapping_sub(first_rank.get()) / step.max(1) % 4096;
+        let within = |start: usize, end: usize| {
+            start + ((end.saturating_sub(start) as u64 * way) >> 12) as usize
+        };
+        let body_start = guide.entry_offset(block.len(), 0);
+        let entry = within(body_start, block.len());
+        let around = |line: isize| entry.wrapping_add_signed(line * CACHE_LINE_BYTES as isize);
+        pages.prefetch(*block, [0, -1, 1, -2, 2].map(around));
+        if guide.entry_len() >= CACHE_LINE_BYTES {
+            pages.prefetch(*block, [3, -3, 4, -4, 5, -5, 6].map(around));
+        }
         if guide.uniform_key_len().is_none() {
-            pages.prefetch(*block, [0, HEADER_BYTES + index * size_of::<Slot>()]);
+            pages.prefetch(*block, [0, within(HEADER_BYTES, body_start)]);
         }
     }
 
