@@ -26,6 +26,10 @@ use crate::{
 /// [`Error::TransactionOpen`], and has then changed nothing. If it fails with [`Error::Io`], it
 /// may or may not have been stored: reads go on, and writes get [`Error::WritesStopped`] until
 /// the index is reopened.
+///
+/// A checkpoint that meets damage stops writes in the same way. A commit that was waiting for it
+/// gets [`Error::Damaged`] or [`Error::WritesStopped`], and is not stored. Commits that are in the
+/// log stay readable, even if that takes more memory than the budget.
 #[derive(Clone)]
 pub struct HashIndex {
     pub(crate) table: Table,
@@ -52,7 +56,8 @@ impl HashIndex {
     /// # Errors
     /// [`Error::Io`] if the file is missing, and [`Error::Locked`] if it has a writer. A file that
     /// gives [`Error::NotAnIndex`], [`Error::Truncated`], [`Error::NewerFormat`] or
-    /// [`Error::Damaged`] is left untouched.
+    /// [`Error::Damaged`] is left untouched. Damage among the entries does not hinder opening: it
+    /// fails the reads that meet it, and stops writes once the log is to be merged into it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Options::new().open(path)
     }

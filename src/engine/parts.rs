@@ -2,16 +2,17 @@
 //!
 //! Such a log holds one huge commit, or was written under a larger budget. It is durable before
 //! the first part is merged, and every root but the last names it. So a crash leaves the whole log
-//! over some of its outcomes, as in a checkpoint.
+//! over some of its outcomes, as in a checkpoint. So does a damaged page, and the log is then
+//! buffered after all.
 
 use std::sync::Arc;
 
 use super::checkpoint::Cursor;
 use super::{Engine, Store, Turn, Writes};
 use crate::buffer::{Buffer, Sorted};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::table_id::TableId;
-use crate::wal::{Log, PartSize};
+use crate::wal::{Log, PartSize, Search};
 
 impl Engine {
     /// Commits `writes` straight to the pages. Readers keep the old version until all are there.
@@ -34,7 +35,9 @@ impl Engine {
             log.file().file.sync()?;
             store.root.set_log(log.generation(), log.mark());
             store.root.set_host_position(host_position);
-            self.merge_in_parts(store, &log, |_| ())?;
+            if let Err(error) = self.merge_in_parts(store, &log, |_| ()) {
+                return self.buffer_if_damaged(store, error);
+            }
 
             let mut state = self.lock();
             (state.visible, state.durable) = (log.end(), log.end());
@@ -63,8 +66,22 @@ impl Engine {
         };
         self.with_store(|store| {
             move_on(store);
-            logs.iter().flatten().try_for_each(|log| self.merge_in_parts(store, log, move_on))
+            (logs.iter().flatten().try_for_each(|log| self.merge_in_parts(store, log, move_on)))
+                .or_else(|error| self.buffer_if_damaged(store, error))
         })
+    }
+
+    /// Damage stops writes, as in any checkpoint. The logs are durable, so readers must still see
+    /// them, and only a buffer beyond the budget can show them.
+    fn buffer_if_damaged(&self, store: &Store, error: Error) -> Result<()> {
+        let Error::Damaged(_) = error else { return Err(error) };
+        log::error!("the checkpoint of {} stopped: {error}", self.path().display());
+        let mut state = self.lock();
+        state.fail(error);
+        state.adopt(&self.config, &self.home, store.base().clone(), Search::Whole)?;
+        state.durable_host_position = state.host_position;
+        state.publish_version();
+        Ok(())
     }
 
     /// Merges and retires the root's first log.

@@ -108,7 +108,7 @@ impl State {
     ) -> Result<Option<Recovery>> {
         let excess = match self.status {
             Status::Writable => Excess::LeftUnbuffered,
-            _ if config.is_budget_chosen => Excess::Refused,
+            Status::ReadOnly if config.is_budget_chosen => Excess::Refused,
             _ => Excess::Buffered,
         };
         let (mut recovery, mut opened, limit) = (Recovery::default(), Vec::new(), self.limit);

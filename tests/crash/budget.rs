@@ -5,13 +5,14 @@ use std::sync::Arc;
 use hashindex::Durability::{Deferred, Synced};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{Moment, SimDisk};
-use hashindex::{Batch, Error, HashIndex, Options, ReadMode};
+use hashindex::{Batch, Error, HashIndex, Options, PageRole, ReadMode};
 use parking_lot::Mutex;
 
 use crate::machine::PATH;
 use crate::rig::Rig;
 
 const KEYS: u32 = 500;
+const PAGE_BYTES: usize = 4096;
 
 /// Rigs in which only the budget ends a log, each with more changes than that has room for.
 fn rigs() -> impl Iterator<Item = (Rig, u32)> {
@@ -102,6 +103,38 @@ fn a_writer_merges_a_log_beyond_its_budget_and_may_crash_meanwhile() {
         let left = power_cuts_in(&rig, || (), || opened = Some(rig.open()));
         assert_eq!(opened.unwrap().stats().unwrap().log_bytes, 0);
         left.iter().for_each(|rig| assert_eq!(recover(rig), changes));
+    }
+}
+
+#[test]
+fn a_commit_beyond_the_budget_that_meets_damage_stays_readable_and_stops_writes() {
+    for (rig, changes) in rigs() {
+        let index = rig.open();
+        index.commit(&rewrites(KEYS)).unwrap();
+        index.checkpoint().unwrap();
+        let pages = (0..index.stats().unwrap().pages as u32).map(|n| index.inspect_page(n));
+        let leaf = pages.flatten().find(|page| page.role == PageRole::Data).unwrap();
+        index.close().unwrap();
+        let mut bytes = rig.disk.read_file(PATH).unwrap();
+        bytes[leaf.pages.start as usize * PAGE_BYTES + 20] ^= 1;
+        rig.disk.replace_file(PATH, &bytes);
+
+        let check = |index: &HashIndex| {
+            for key in 0..KEYS {
+                let value = index.get(key.to_be_bytes()).unwrap().unwrap();
+                assert_eq!(value[..], (changes / KEYS - 1).to_be_bytes());
+            }
+            assert_eq!(index.durable_host_position(), Some(changes.into()));
+            let refusal = index.insert("key", "value").unwrap_err();
+            let Error::WritesStopped { cause, .. } = refusal else { panic!("{refusal}") };
+            assert!(matches!(*cause, Error::Damaged(_)));
+        };
+        let index = rig.open();
+        index.commit(&rewrites(changes)).unwrap();
+        check(&index);
+        drop(index);
+        check(&rig.open());
+        check(&rig.open());
     }
 }
 
