@@ -30,7 +30,8 @@ pub struct Stats {
     pub pinned_pages: u64,
     /// The bytes of log that are not merged yet.
     pub log_bytes: u64,
-    /// The heap that the buffers, the directory and the cache take.
+    /// The heap that the buffers, the directory and the cache take, and the next buffer if it is
+    /// being made ready.
     pub memory_bytes: usize,
 }
 
@@ -56,7 +57,7 @@ impl<K: Kind> Table<K> {
             free_pages,
             pinned_pages,
             log_bytes: version.log_bytes(),
-            memory_bytes: version.heap_bytes(),
+            memory_bytes: version.heap_bytes() + self.engine().spare_slot_bytes(),
         })
     }
 }

@@ -22,6 +22,10 @@ impl SpareSlots {
         Self { slots: Slots::new(key_capacity, Links::default()), key_capacity, touched_bytes: 0 }
     }
 
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.slots.heap_bytes()
+    }
+
     pub(crate) fn touch_more(&mut self) {
         self.slots.touch(self.touched_bytes, BYTES_PER_STEP);
         self.touched_bytes += BYTES_PER_STEP;

@@ -2,7 +2,7 @@
 //!
 //! Whoever finds no sync under way writes and syncs all that is applied, so commits share syncs.
 
-use super::generation::Unvouched;
+use super::vouch::Unvouched;
 use super::{Engine, Locked, State, Status};
 use crate::error::Result;
 use crate::wal::Lsn;

@@ -8,10 +8,11 @@
 
 use std::sync::Arc;
 
-use super::{Engine, Locked, State, Store, Turn};
+use super::vouch::Unvouched;
+use super::{Engine, State, Turn};
 use crate::buffer::{Indexer, Load, SpareSlots};
 use crate::error::{Error, Result};
-use crate::wal::{Log, LogFile, LogMark};
+use crate::wal::{Log, LogFile};
 
 /// How full a generation is when the next one's slots are begun.
 const NEARLY_FULL: f64 = 0.75;
@@ -34,14 +35,6 @@ pub(super) struct Generation {
 pub(super) struct LoggedPosition {
     pub(super) offset: u32,
     pub(super) position: u64,
-}
-
-/// The syncs of a log that no root knows of yet.
-#[derive(Clone, Copy)]
-pub(super) struct Unvouched {
-    pub(super) syncs: u32,
-    /// As of the last of them.
-    pub(super) mark: LogMark,
 }
 
 impl Generation {
@@ -84,42 +77,11 @@ impl Generation {
 }
 
 impl Engine {
-    /// Syncs the log, and has the next root say that it reaches this far.
-    pub(super) fn vouch_for_log(&self, _turn: &Turn<'_>) -> Result<()> {
-        self.sync()?;
-        self.with_store(|store| {
-            self.vouch_for_synced(store);
-            Ok(())
-        })
-    }
-
-    /// Has the next root say how far the log is synced by now.
-    pub(super) fn vouch_for_synced(&self, store: &mut Store) {
-        let mut state = self.lock();
-        if let Some(active) = &mut state.active
-            && let Some(Unvouched { mark, .. }) = active.unvouched.take()
-        {
-            store.root.set_log(active.log.generation(), mark);
-            store.root.set_host_position(state.durable_host_position);
-        }
-    }
-
-    /// Publishes a root after so many syncs. Only a root can tell a log that has lost its end from
-    /// one that never was longer. Whoever holds the store is not waited for: its root will do.
-    #[inline]
-    pub(super) fn vouch_if_due(&self, state: Locked<'_>) -> Result<()> {
-        let unvouched = state.active.as_ref().and_then(|active| active.unvouched);
-        drop(state);
-        if unvouched.is_none_or(|log| log.syncs < self.config.geometry.syncs_per_root)
-            || self.store.is_locked()
-        {
-            return Ok(());
-        }
-        match self.change_store(|_| Ok(())) {
-            // The caller's commit is stored, whatever has become of the index since.
-            Err(Error::Closed { .. } | Error::WritesStopped { .. }) => Ok(()),
-            published => published,
-        }
+    /// The heap of the next generation's slots, which no version holds.
+    pub(crate) fn spare_slot_bytes(&self) -> usize {
+        let state = self.lock();
+        let spare = state.active.as_ref().and_then(|active| active.spare_slots.as_ref());
+        spare.map_or(0, SpareSlots::heap_bytes)
     }
 
     /// Hands the active generation, if there is one, to the checkpoint. Requires none frozen.
@@ -183,5 +145,24 @@ impl Engine {
     /// Once another file has the index's name, the logs' names are that file's too.
     pub(super) fn check_not_replaced(&self) -> Result<()> {
         if self.is_replaced()? { Err(Error::Replaced { path: self.path().into() }) } else { Ok(()) }
+    }
+}
+
+#[cfg(all(test, feature = "sim"))]
+mod tests {
+    use crate::limits::Geometry;
+    use crate::storage::sim::SimDisk;
+    use crate::{Checkpoints, HashIndex};
+
+    #[test]
+    fn the_reported_memory_includes_the_next_generations_slots() {
+        let options = HashIndex::options().storage(SimDisk::new(0)).geometry(Geometry::TINY);
+        let index = options.checkpoints(Checkpoints::Manual).open_or_create("/index").unwrap();
+        let keys = (1..10_000_usize).find(|key| {
+            index.insert(key.to_le_bytes(), "").unwrap();
+            index.engine().lock().active.as_ref().unwrap().spare_slots.is_some()
+        });
+        let in_use = index.engine().version.load().heap_bytes();
+        assert!(index.stats().unwrap().memory_bytes >= in_use + keys.unwrap() * size_of::<u64>());
     }
 }

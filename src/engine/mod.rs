@@ -34,6 +34,7 @@ mod tables;
 mod usage;
 mod verify;
 mod version;
+mod vouch;
 mod writes;
 
 use std::path::Path;
