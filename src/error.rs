@@ -18,6 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The storage failed to carry out `operation`.
     #[error("cannot {operation} {path}: {cause}")]
+    #[non_exhaustive]
     Io { operation: &'static str, path: PathBuf, cause: Arc<io::Error> },
 
     /// Stored bytes are not what was written: in one place, or in all that `verify` found.
@@ -26,40 +27,49 @@ pub enum Error {
 
     /// The file is something else.
     #[error("{path} is not a hashindex file")]
+    #[non_exhaustive]
     NotAnIndex { path: PathBuf },
 
     /// The file is shorter than its root says.
     #[error("{path} is truncated: expected {expected_bytes} bytes, found {found_bytes}")]
+    #[non_exhaustive]
     Truncated { path: PathBuf, expected_bytes: u64, found_bytes: u64 },
 
     /// A later release wrote the file, in a format or with features that this one lacks.
     #[error(
         "{path} has a newer format (version {version}, features {features:#x}); upgrade hashindex"
     )]
+    #[non_exhaustive]
     NewerFormat { path: PathBuf, version: u32, features: u32 },
 
     /// Another handle writes this index, or is building it.
     #[error("{path} is locked by another writer")]
+    #[non_exhaustive]
     Locked { path: PathBuf },
 
     /// A new index would have replaced a file.
     #[error("{path} already exists; choose another path or ask to replace it")]
+    #[non_exhaustive]
     AlreadyExists { path: PathBuf },
 
     /// The file was removed or replaced under its writer.
     #[error("{path} was removed or replaced while it was open; reopen it")]
+    #[non_exhaustive]
     Replaced { path: PathBuf },
 
     /// The handle only reads.
     #[error("{path} is open read-only")]
+    #[non_exhaustive]
     ReadOnly { path: PathBuf },
 
     /// A clone of this handle closed the index.
     #[error("{path} is closed")]
+    #[non_exhaustive]
     Closed { path: PathBuf },
 
     /// An earlier write failed for `cause`. Reads go on; reopening recovers.
     #[error("{path} takes no writes until it is reopened, because: {cause}")]
+    #[non_exhaustive]
     WritesStopped { path: PathBuf, cause: Arc<Error> },
 
     /// A thread panicked in the middle of a write.
@@ -68,24 +78,31 @@ pub enum Error {
 
     /// The callback that syncs the host's log failed.
     #[error("the host could not sync its log: {cause}")]
+    #[non_exhaustive]
     HostLog { cause: Arc<io::Error> },
 
     /// A key, value, name, batch or file is past its [limit](crate::limits). Nothing changed.
     #[error("the {what} takes {size_bytes} bytes; the limit is {limit_bytes}")]
+    #[non_exhaustive]
     TooLarge { what: &'static str, size_bytes: usize, limit_bytes: usize },
 
-    /// A read-only handle's chosen budget has no room for the log of a writer with a larger one.
+    /// A read-only handle's chosen budget has no room for the writer's log. Either the writer has a
+    /// larger budget, or it is merging one commit that is too large for its own. In that case the
+    /// same call works once the commit has returned.
     #[error(
-        "the log of {path} needs a memory budget of {needed_bytes} bytes, not {memory_bytes}; raise it, or have a writer checkpoint"
+        "the log of {path} needs a memory budget of {needed_bytes} bytes, not {memory_bytes}; raise it, or try again once a writer has merged the log"
     )]
+    #[non_exhaustive]
     OverBudget { path: PathBuf, memory_bytes: usize, needed_bytes: usize },
 
     /// An option or argument makes no sense.
     #[error("{problem}")]
+    #[non_exhaustive]
     InvalidInput { problem: String },
 
     /// A bulk load met `key` twice.
     #[error("duplicate key \"{}\"; choose to keep the first or the last", Excerpt(key))]
+    #[non_exhaustive]
     DuplicateKey { key: Vec<u8> },
 
     /// The progress callback stopped a bulk load.
@@ -94,6 +111,7 @@ pub enum Error {
 
     /// No table has this name.
     #[error("there is no table {name:?}")]
+    #[non_exhaustive]
     NoSuchTable { name: String },
 
     /// The table behind a handle was dropped, or is younger than the snapshot.
@@ -102,10 +120,12 @@ pub enum Error {
 
     /// A table already has this name.
     #[error("there is already a table {name:?}")]
+    #[non_exhaustive]
     TableExists { name: String },
 
     /// The table is of another kind.
     #[error("{name:?} is a {found} table, not a {expected} table")]
+    #[non_exhaustive]
     WrongKind { name: String, expected: TableKind, found: TableKind },
 
     /// A table was used with an index handle other than the one that opened it.

@@ -223,16 +223,16 @@ fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
 impl fmt::Display for PageRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Root => "root",
-            Self::Catalogue => "catalogue",
-            Self::FreeMap => "free map",
+            Self::Root => "a copy of the root",
+            Self::Catalogue => "list of tables",
+            Self::FreeMap => "list of free pages",
             Self::Directory => "directory",
             Self::Branch => "branch",
             Self::Data => "data",
             Self::LongValue => "long value",
             Self::LargeSet => "large set",
             Self::Free => "free",
-            Self::Unreached => "unreached",
+            Self::Unreached => "out of reach, behind damage",
         })
     }
 }

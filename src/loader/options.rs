@@ -154,8 +154,12 @@ impl BulkOptions {
 
     /// Starts a table in a draft. A map with the empty name is the default table.
     ///
+    /// It ignores [`Self::index_options`] and [`Self::if_exists`]: the draft keeps those that it
+    /// was started with.
+    ///
     /// # Errors
-    /// [`Error::TableExists`] and [`Error::InvalidInput`].
+    /// [`Error::TableExists`], [`Error::TooLarge`] for a long name, and [`Error::InvalidInput`].
+    /// Any error destroys the draft, with the tables loaded so far.
     pub fn add_draft_table<K: Kind>(&self, draft: Draft, name: &str) -> Result<BulkLoader<Draft>> {
         let Draft(mut file) = draft;
         let config = file.config().clone();

@@ -26,6 +26,8 @@ pub use mapping::Mapping;
 pub(crate) use platform::{Access, has_read_from_disk, usable_memory_bytes};
 
 /// How [`Storage::open`] treats a file. No mode truncates.
+///
+/// It is exhaustive on purpose: a storage must honour every mode, and could not guess at a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OpenMode {
     /// Read a file that exists.
@@ -46,6 +48,8 @@ impl OpenMode {
 }
 
 /// What giving a file a name does when the name is taken.
+///
+/// It is exhaustive on purpose: a storage must honour every choice, and a wrong guess loses a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum IfExists {
     /// Fail, and leave the other file as it is.

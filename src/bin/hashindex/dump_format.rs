@@ -20,8 +20,13 @@ use crate::notes;
 pub const FIRST_LINE: &str = "#hashindex dump 1";
 pub const LAST_LINE: &str = "#end";
 
-const KINDS: [TableKind; 4] =
-    [TableKind::Map, TableKind::Multi, TableKind::Fingerprints, TableKind::Ordered];
+/// These names are part of the format, whatever messages call the kinds.
+const KINDS: [(TableKind, &str); 4] = [
+    (TableKind::Map, "map"),
+    (TableKind::Multi, "multimap"),
+    (TableKind::Fingerprints, "fingerprint"),
+    (TableKind::Ordered, "B-tree"),
+];
 
 /// The line that starts a table.
 pub struct Heading {
@@ -42,8 +47,9 @@ impl Heading {
         let mut name = Vec::new();
         unescape(escaped_name.as_bytes(), &mut name)?;
         ensure!(name != notes::TABLE.as_bytes(), "the name {} is reserved", notes::TABLE);
-        let known_kind = KINDS.into_iter().find(|known| known.to_string() == kind);
-        let kind = known_kind.with_context(|| format!("{} is no kind of table", quoted(kind)))?;
+        let known_kind = KINDS.into_iter().find(|&(_, name)| name == kind);
+        let (kind, _) =
+            known_kind.with_context(|| format!("{} is no kind of table", quoted(kind)))?;
         let fingerprint_secret = match (kind == TableKind::Fingerprints, secret) {
             (true, [secret]) => Some(u128::from_str_radix(secret, 16).context("bad secret")?),
             (false, []) => None,
@@ -58,7 +64,9 @@ impl fmt::Display for Heading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tag = if self.is_main { "#main" } else { "#table" };
         let name = Escaping::Reversible.text(&self.name);
-        write!(f, "{tag}\t{name}\t{}\t{}", self.kind, self.layout)?;
+        let known_kind = KINDS.into_iter().find(|&(kind, _)| kind == self.kind);
+        let (_, kind) = known_kind.expect("the format names every kind");
+        write!(f, "{tag}\t{name}\t{kind}\t{}", self.layout)?;
         self.fingerprint_secret.iter().try_for_each(|secret| write!(f, "\t{secret:032x}"))
     }
 }

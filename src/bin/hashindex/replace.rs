@@ -74,6 +74,10 @@ fn check_single_table(index: &HashIndex) -> Result<()> {
 fn check_has_no_writer(path: &Path) -> Result<()> {
     let cannot_lock = || format!("cannot lock {}", path.display());
     let file = FileSystem.open(path, OpenMode::Read).with_context(cannot_lock)?;
-    ensure!(file.try_lock().with_context(cannot_lock)?, Error::Locked { path: path.into() });
+    ensure!(
+        file.try_lock().with_context(cannot_lock)?,
+        "{} is locked by another writer",
+        path.display()
+    );
     Ok(())
 }

@@ -59,7 +59,7 @@ fn show_page(index: &HashIndex, page: &PageInfo, out: &mut Output) -> Result<()>
     };
     let owner = page.table.as_deref().map(|name| format!(" of {}", title(name)));
     let state = if page.is_damaged { ", DAMAGED" } else { "" };
-    out.line(format_args!("{place}: {}{}{state}", role(page.role), owner.unwrap_or_default()))?;
+    out.line(format_args!("{place}: {}{}{state}", page.role, owner.unwrap_or_default()))?;
     page.hashes.iter().try_for_each(|range| hashes(range, out))?;
     fact("used bytes", page.used_bytes, out)?;
     pages("leads to", &page.children, out)?;
@@ -84,21 +84,6 @@ fn listed_fields(index: &HashIndex, page: &PageInfo) -> Fields {
         Some(Ok(table)) if page.role == PageRole::LargeSet => table.layout.value,
         Some(Ok(table)) => table.layout.as_stored_in(table.kind).key,
         _ => Fields::default(),
-    }
-}
-
-fn role(role: PageRole) -> &'static str {
-    match role {
-        PageRole::Root => "a copy of the root",
-        PageRole::Catalogue => "list of tables",
-        PageRole::FreeMap => "list of free pages",
-        PageRole::Directory => "directory",
-        PageRole::Branch => "branch",
-        PageRole::Data => "data",
-        PageRole::LongValue => "long value",
-        PageRole::LargeSet => "large set",
-        PageRole::Free => "free",
-        _ => "out of reach, behind damage",
     }
 }
 

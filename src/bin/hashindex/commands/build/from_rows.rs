@@ -35,7 +35,7 @@ pub(super) fn load(
         fill::<Map>(job, draft, &recipe, name.unwrap_or_default(), lines)
     };
     built.map_err(|error| match error.downcast_ref() {
-        Some(hashindex::Error::DuplicateKey { key }) => {
+        Some(hashindex::Error::DuplicateKey { key, .. }) => {
             recipe.explain_duplicate(key, source.lines_again(job.progress))
         }
         _ => error,
