@@ -6,7 +6,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use crate::engine::{Lull, Start, View};
-use crate::order::Position;
+use crate::order::{OwnedPosition, Position};
 use crate::snapshot::Moment;
 use crate::table_id::TableId;
 use crate::tree::{Flow, Stop, finished};
@@ -20,14 +20,13 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A place in a table's order, which no change to the table moves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mark {
-    pub(crate) rank: u64,
-    pub(crate) key: Value,
+    pub(crate) at: OwnedPosition<Value>,
     pub(crate) member: Value,
 }
 
 impl Mark {
     pub(crate) fn new(at: Position<'_>, member: &[u8]) -> Self {
-        Self { rank: at.rank, key: at.key.into(), member: member.into() }
+        Self { at: at.into(), member: member.into() }
     }
 
     pub(crate) fn first_of(rank: u64) -> Self {
@@ -39,7 +38,7 @@ impl Mark {
     }
 
     pub(crate) fn start(&self) -> Start<'_> {
-        Start { at: Position { rank: self.rank, key: &self.key }, member: &self.member }
+        Start { at: self.at.borrowed(), member: &self.member }
     }
 }
 

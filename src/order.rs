@@ -4,6 +4,7 @@
 //! a key by its hash. A B-tree ranks it by its first eight bytes, which is plain byte order.
 
 use std::cmp::Ordering;
+use std::ops::Deref;
 
 use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_128_with_seed};
 
@@ -108,6 +109,27 @@ impl PartialOrd for Position<'_> {
     }
 }
 
+/// A [`Position`] that owns its key, in a `K`. The default is the start.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OwnedPosition<K = Vec<u8>> {
+    pub(crate) rank: u64,
+    pub(crate) key: K,
+}
+
+impl<K: Deref<Target = [u8]>> OwnedPosition<K> {
+    #[inline]
+    pub(crate) fn borrowed(&self) -> Position<'_> {
+        Position { rank: self.rank, key: &self.key }
+    }
+}
+
+impl<'a, K: From<&'a [u8]>> From<Position<'a>> for OwnedPosition<K> {
+    #[inline]
+    fn from(at: Position<'a>) -> Self {
+        Self { rank: at.rank, key: at.key.into() }
+    }
+}
+
 /// The part of the order from `start` up to, but without, `end`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span<'a> {
@@ -129,6 +151,25 @@ impl<'a> Span<'a> {
     #[inline]
     pub(crate) fn last_rank(self) -> u64 {
         self.end.map_or(u64::MAX, |end| end.rank.saturating_sub(end.key.is_empty().into()))
+    }
+}
+
+/// Checks that positions ascend within a span, as those of a leaf must.
+pub(crate) struct Ascent<'a> {
+    span: Span<'a>,
+    last: Option<Position<'a>>,
+}
+
+impl<'a> Ascent<'a> {
+    #[inline(always)]
+    pub(crate) fn within(span: Span<'a>) -> Self {
+        Self { span, last: None }
+    }
+
+    /// Moves on to `at`, and says whether it may come next.
+    #[inline(always)]
+    pub(crate) fn step_to(&mut self, at: Position<'a>) -> bool {
+        self.span.start <= at && at.is_before(self.span.end) && self.last.replace(at) < Some(at)
     }
 }
 

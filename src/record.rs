@@ -137,6 +137,14 @@ impl<'a> Record<'a> {
         (self.pair.key(), self.member())
     }
 
+    /// The position in the host's log, if this record carries one.
+    #[inline]
+    pub(crate) fn host_position(self) -> Option<u64> {
+        (self.op == Op::HostPosition)
+            .then(|| self.pair.value().try_into().ok())?
+            .map(u64::from_le_bytes)
+    }
+
     /// Whether a writer could have logged this.
     pub(crate) fn is_loggable(self) -> bool {
         let (key_len, value_len) = (self.pair.key_len, self.pair.value().len());

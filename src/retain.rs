@@ -38,8 +38,8 @@ impl RetainCursor {
     pub fn to_bytes(&self) -> Vec<u8> {
         let fields = match &self.0 {
             Some(mark) => CompositeKey::new()
-                .field(mark.rank.to_le_bytes())
-                .field(&mark.key)
+                .field(mark.at.rank.to_le_bytes())
+                .field(&mark.at.key)
                 .field(&mark.member),
             None => CompositeKey::new().null(),
         };

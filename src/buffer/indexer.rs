@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::slots::Counts;
 use super::{Buffer, Probe, SpareSlots};
 use crate::error::Result;
-use crate::limits::next_capacity;
+use crate::growth::next_capacity;
 use crate::order::Hasher;
 use crate::record::{Op, Record};
 use crate::table_id::TableId;

@@ -34,14 +34,14 @@ impl SortItem {
 }
 
 /// The records of a stretch of the log, by table, rank, subject and age.
-pub(super) struct Stretch {
+pub(super) struct SortedRun {
     pub(super) offsets: Range<u32>,
     items: Vec<SortItem>,
     /// In order, each with the place of its items.
     tables: Vec<(TableId, Range<usize>)>,
 }
 
-impl Stretch {
+impl SortedRun {
     pub(super) fn sort(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Self> {
         let mut tables: Vec<(TableId, Range<usize>)> = Vec::new();
         for_each_change(log, &offsets, |_, record| {

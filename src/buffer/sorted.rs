@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
-use super::items::Stretch;
+use super::items::SortedRun;
 use super::{Buffer, Run};
 use crate::error::Result;
 use crate::order::{Hasher, Position};
@@ -21,7 +21,7 @@ pub(crate) struct Sorted {
     /// Reaches every record in the runs, which the view of an older reader may not.
     log: LogView,
     hasher: Hasher,
-    runs: Vec<Arc<Stretch>>,
+    runs: Vec<Arc<SortedRun>>,
 }
 
 /// Shared by all views of a generation.
@@ -57,14 +57,14 @@ impl Buffer {
     }
 }
 
-fn end_of(runs: &[Arc<Stretch>]) -> u32 {
+fn end_of(runs: &[Arc<SortedRun>]) -> u32 {
     runs.last().map_or(HEADER_BYTES, |run| run.offsets.end)
 }
 
 impl Sorted {
     /// Covers only the records in `offsets`.
     pub(crate) fn of(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Self> {
-        let runs = vec![Arc::new(Stretch::sort(log, offsets, hasher)?)];
+        let runs = vec![Arc::new(SortedRun::sort(log, offsets, hasher)?)];
         Ok(Self { log: log.clone(), hasher: hasher.clone(), runs })
     }
 

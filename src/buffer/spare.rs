@@ -5,7 +5,7 @@
 
 use super::Slots;
 use super::links::Links;
-use crate::limits::next_capacity;
+use crate::growth::next_capacity;
 
 const BYTES_PER_STEP: usize = 6 << 20;
 

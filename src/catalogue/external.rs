@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::order::{Order, Span, same_bytes};
 use crate::pager::{BlockRef, Pager, Pages, Zone};
 use crate::record::take_varint;
-use crate::tree::{self, Flow, Stored, Tree};
+use crate::tree::{self, Entry, Flow, Stored, Tree};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -126,6 +126,22 @@ impl<'a> Set<'a> {
                     visit(entry.pair.key())
                 })
             }
+        }
+    }
+}
+
+/// Whether an entry's value has one of the forms that its table allows.
+pub(crate) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
+    let value = entry.pair.value();
+    if !holds_sets {
+        return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();
+    }
+    match Set::new(value, entry.is_external) {
+        Set::Large(set) => !set.tree.is_empty(),
+        Set::Small(bytes) => {
+            let end = Set::small_members(bytes).last().map(|last| last.as_ptr_range().end);
+            end == Some(bytes.as_ptr_range().end)
+                && Set::small_members(bytes).is_sorted_by(|a, b| a < b)
         }
     }
 }

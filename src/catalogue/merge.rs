@@ -1,6 +1,6 @@
 //! Merging sorted changes into a table, bucket by bucket.
 
-use super::sorting_out::{Allowance, SortedOut};
+use super::routing::{Allowance, Routed};
 use super::{Changes, Plan, StoredTable, TableEdits};
 use crate::buffer::{Load, Overlay};
 use crate::error::Result;
@@ -38,7 +38,7 @@ impl StoredTable {
             changes,
             |merge, bucket, old, changes| {
                 let (pages, order) = (&merge.pages, merge.table.id.order(plan.hasher));
-                match SortedOut::take(changes, pages, order, bucket, old, allowance)? {
+                match Routed::take(changes, pages, order, bucket, old, allowance)? {
                     Some(sorted_out) => merge.keep_apart(bucket, old, &sorted_out),
                     None => merge.fold(bucket, old, changes),
                 }
@@ -118,7 +118,7 @@ impl<'a> TableMerge<'a> {
     }
 
     /// Changes each of the bucket's trees on its own.
-    fn keep_apart(&mut self, bucket: Bucket, old: Trees, changes: &SortedOut<'_>) -> Result<Trees> {
+    fn keep_apart(&mut self, bucket: Bucket, old: Trees, changes: &Routed<'_>) -> Result<Trees> {
         let density = Density::of(changes.of_overflow.len() as u64, changes.overflow_pages);
         Ok(Trees {
             main: self.change_tree(bucket, old.main, &changes.of_main, Density::Sparse)?,

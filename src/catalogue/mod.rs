@@ -7,7 +7,7 @@ mod changes;
 mod edits;
 mod external;
 mod merge;
-mod sorting_out;
+mod routing;
 mod table;
 
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ pub(crate) use changes::Changes;
 use changes::Listed;
 use edits::TableEdits;
 pub(crate) use edits::stays_inline;
-pub(crate) use external::{Set, free_tree, long_value_block, read_value};
+pub(crate) use external::{Set, free_tree, long_value_block, makes_sense, read_value};
 pub(crate) use table::{Plan, Rework, StoredTable};
 
 use crate::error::Result;
@@ -25,7 +25,7 @@ use crate::order::{Order, Span};
 use crate::pager::{Pager, Pages, Zone};
 use crate::record::{Op, put_record};
 use crate::table_id::TableId;
-use crate::tree::{Builder, Fill, Merge, Rewrite, Stored, Tally, Tree, finished};
+use crate::tree::{Builder, Entry, Fill, Merge, Rewrite, Stored, Tally, Tree, finished};
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalogue {
@@ -39,11 +39,8 @@ impl Catalogue {
     pub(crate) fn load(pages: &Pages, tree: Tree) -> Result<Self> {
         let mut tables: Vec<Arc<StoredTable>> = Vec::new();
         finished(tree.scan(pages, Order::Bytes, Span::ALL, Span::ALL, &mut |entry| {
-            let descriptor = read_value(pages, Stored::from(entry))?;
-            let table = (entry.pair.key().try_into().ok())
-                .map(|id| TableId(u32::from_be_bytes(id)))
-                .filter(|id| tables.last().is_none_or(|last| last.id < *id))
-                .and_then(|id| StoredTable::decode(id, &descriptor));
+            let table = read_table(pages, entry)?
+                .filter(|table| tables.last().is_none_or(|last| last.id < table.id));
             tables.push(Arc::new(table.ok_or_else(|| pages.malformed(tree.root))?));
             Ok(())
         }))?;
@@ -124,4 +121,11 @@ impl Catalogue {
         self.tree = out.finish(pager)?;
         Ok(())
     }
+}
+
+/// The table that an entry of the catalogue describes, or `None` if it makes no sense.
+pub(crate) fn read_table(pages: &Pages, entry: Entry<'_>) -> Result<Option<StoredTable>> {
+    let descriptor = read_value(pages, Stored::from(entry))?;
+    let id = entry.pair.key().try_into().ok().map(|id| TableId(u32::from_be_bytes(id)));
+    Ok(id.and_then(|id| StoredTable::decode(id, &descriptor)))
 }

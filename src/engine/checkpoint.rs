@@ -9,22 +9,21 @@ use std::sync::Arc;
 use super::{Checkpoints, Engine, Store, Turn};
 use crate::buffer::{Buffer, Overlay, Sorted};
 use crate::error::{Error, Result};
-use crate::order::Position;
+use crate::order::OwnedPosition;
 use crate::sync::thread;
 use crate::table_id::TableId;
 use crate::wal::Lsn;
 
 /// The first change that is not merged yet.
 #[derive(Clone)]
-pub(super) struct Cursor {
+pub(super) struct Unmerged {
     table: TableId,
-    rank: u64,
-    key: Vec<u8>,
+    at: OwnedPosition,
 }
 
-impl Cursor {
+impl Unmerged {
     pub(super) fn start_of(table: TableId) -> Self {
-        Self { table, rank: 0, key: Vec::new() }
+        Self { table, at: OwnedPosition::default() }
     }
 }
 
@@ -32,7 +31,7 @@ impl Engine {
     /// Merges one slice of the frozen generation, and says whether more remain.
     pub(crate) fn checkpoint_step(&self) -> Result<bool> {
         self.check_not_in_callback()?;
-        let mut cursor = self.checkpoint.lock();
+        let mut unmerged = self.checkpoint.lock();
         let state = self.lock();
         state.check_writable()?;
         let Some(frozen) = &state.frozen else { return Ok(false) };
@@ -42,13 +41,13 @@ impl Engine {
 
         let _watch = self.watch_for_panic();
         let mut step = || {
-            if cursor.is_none() {
+            if unmerged.is_none() {
                 // Damage must not pass into the pages under a fresh checksum.
                 file.check_view(buffer.log(), mark)?;
             }
             let sorted = buffer.sorted(buffer.log().len(), &self.hasher)?;
-            let start = cursor.take().unwrap_or(Cursor::start_of(TableId::DEFAULT));
-            *cursor = self.change_store_then(
+            let start = unmerged.take().unwrap_or(Unmerged::start_of(TableId::DEFAULT));
+            *unmerged = self.change_store_then(
                 |store| {
                     let rest = self.merge_slice(store, &buffer, &sorted, start)?;
                     if rest.is_none() {
@@ -61,7 +60,7 @@ impl Engine {
                 |state, rest| {
                     match &rest {
                         Some(rest) => {
-                            state.checkpoint_share = sorted.share_before(rest.table, rest.rank)
+                            state.checkpoint_share = sorted.share_before(rest.table, rest.at.rank)
                         }
                         None => state.frozen = None,
                     }
@@ -69,7 +68,7 @@ impl Engine {
                     rest
                 },
             )?;
-            Ok(cursor.is_some())
+            Ok(unmerged.is_some())
         };
         step().map_err(|error| self.lock().fail(error))
     }
@@ -80,33 +79,29 @@ impl Engine {
         store: &mut Store,
         buffer: &Buffer,
         sorted: &Sorted,
-        mut start: Cursor,
-    ) -> Result<Option<Cursor>> {
+        mut start: Unmerged,
+    ) -> Result<Option<Unmerged>> {
         let plan = store.slice_plan(&self.hasher, &self.config);
         let generation = self.config.generation_limit(store.pager.pages());
         while let Some(id) = sorted.next_table(start.table) {
             if id != start.table {
-                start = Cursor::start_of(id);
+                start = Unmerged::start_of(id);
             }
             if store.pager.written_pages() >= plan.pause_at_pages {
                 return Ok(Some(start));
             }
             if let Some(table) = store.catalogue.get_mut(id) {
                 let offsets = buffer.offsets(&(table.cleared_at..Lsn::MAX));
-                let first = Position { rank: start.rank, key: &start.key };
+                let first = start.at.borrowed();
                 let mut changes = Overlay::new(sorted.runs(id, first, offsets).collect())?;
                 table.absorb(&mut store.pager, plan, &mut changes, generation)?;
                 table.rebalance(&mut store.pager, plan)?;
                 if let Some(next) = changes.current() {
-                    return Ok(Some(Cursor {
-                        table: id,
-                        rank: next.rank,
-                        key: next.record.pair.key().into(),
-                    }));
+                    return Ok(Some(Unmerged { table: id, at: next.position().into() }));
                 }
             }
             let Some(next) = id.0.checked_add(1) else { break };
-            start = Cursor::start_of(TableId(next));
+            start = Unmerged::start_of(TableId(next));
         }
         Ok(None)
     }

@@ -175,7 +175,7 @@ impl Store {
         let Some(table) = self.catalogue.get_mut(id) else { return Ok(None) };
         let rest = match rework {
             Rework::Pack if id.kind() != TableKind::Map => self.repack(id, plan, from)?,
-            _ => table.rework(&mut self.pager, plan, rework, from.rank)?.map(Bookmark::first_of),
+            _ => table.rework(&mut self.pager, plan, rework, from.at.rank)?.map(Bookmark::first_of),
         };
         if let (None, Some(table)) = (&rest, self.catalogue.get_mut(id)) {
             table.rebalance(&mut self.pager, plan)?;

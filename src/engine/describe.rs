@@ -62,7 +62,7 @@ pub struct PageInfo {
 impl Base {
     pub(crate) fn describe_page(&self, number: u32) -> Result<PageInfo> {
         let page = PageNo(number);
-        let mut search = Search { pages: &self.pages, page, found: None };
+        let mut search = PageSearch { pages: &self.pages, page, found: None };
         let lone = |role| PageInfo { pages: number..number + 1, ..PageInfo::new(role, None, None) };
         if page < FIRST_DATA_PAGE {
             let is_damaged = Root::bad_copies(self.pages.file(), 0)?.contains(&page);
@@ -105,13 +105,13 @@ enum Owner<'a> {
     Set(&'a StoredTable, u64),
 }
 
-struct Search<'a> {
+struct PageSearch<'a> {
     pages: &'a Pages,
     page: PageNo,
     found: Option<PageInfo>,
 }
 
-impl Search<'_> {
+impl PageSearch<'_> {
     /// Takes `block` for the answer if it holds the page.
     fn block(&mut self, block: BlockRef, describe: impl FnOnce() -> PageInfo) -> Result<()> {
         if block.pages().contains(&self.page) {

@@ -9,7 +9,7 @@ use super::version::{Base, Pin};
 use super::{Config, Engine, Recovery, State, Status};
 use crate::error::{Error, Result};
 use crate::storage::{Home, OpenMode};
-use crate::wal::Search;
+use crate::wal::Reach;
 
 /// How often a reader starts again because a writer moved on under it.
 const READ_ATTEMPTS: usize = 32;
@@ -24,7 +24,7 @@ impl Engine {
             let base = Arc::new(Base::load(nothing, config.open_pages(file, nothing.end())?)?);
             let limit = config.generation_limit(&base.pages);
             let mut state = State::new(Status::ReadOnly, base, limit);
-            match state.follow(&config, &home, Search::Whole) {
+            match state.follow(&config, &home, Reach::Whole) {
                 Err(Error::Replaced { .. }) => {}
                 recovery => return Ok(Self::assemble(config, home, state, None, recovery?)),
             }
@@ -38,7 +38,7 @@ impl Engine {
         let mut state = self.lock();
         if let Status::ReadOnly = state.status {
             let _any_root = Pin::new(&self.file, 0)?;
-            state.follow(&self.config, &self.home, Search::Recent)?;
+            state.follow(&self.config, &self.home, Reach::Recent)?;
             state.publish_version();
         }
         Ok(())
@@ -47,14 +47,14 @@ impl Engine {
 
 impl State {
     /// Takes up the newest root, and its logs to their end. Requires a pin on any root.
-    fn follow(&mut self, config: &Config, home: &Home, search: Search) -> Result<Option<Recovery>> {
+    fn follow(&mut self, config: &Config, home: &Home, reach: Reach) -> Result<Option<Recovery>> {
         let file = self.base.pages.file().clone();
         // A reader cannot tell how much of a log is on the disk, beyond what such a root says.
         let durable_root = Root::read_durable(&file)?;
-        let followed = self.follow_root(config, home, search).and_then(|recovery| {
+        let followed = self.follow_root(config, home, reach).and_then(|recovery| {
             // A table may have been made or cleared between that root and the last record read.
             // A root from after that record knows.
-            self.follow_root(config, home, Search::ToMark).map(|_| recovery)
+            self.follow_root(config, home, Reach::ToMark).map(|_| recovery)
         });
         match (&followed, durable_root) {
             (Ok(_), Some(root)) => self.durable_host_position = root.host_position(),
@@ -71,14 +71,13 @@ impl State {
         &mut self,
         config: &Config,
         home: &Home,
-        search: Search,
+        reach: Reach,
     ) -> Result<Option<Recovery>> {
         let file = self.base.pages.file().clone();
         let mut root = Root::read(&file).map(|(root, _)| root);
         for _ in 0..READ_ATTEMPTS {
-            let adopted = root
-                .clone()
-                .and_then(|root| self.adopt(config, home, self.base_for(root)?, search));
+            let adopted =
+                root.clone().and_then(|root| self.adopt(config, home, self.base_for(root)?, reach));
             if adopted.is_ok() {
                 return adopted;
             }

@@ -22,7 +22,7 @@ struct Hashed<K> {
 }
 
 /// Where the search for a [`Lead`] starts.
-struct Start<'a> {
+struct Descent<'a> {
     tree: &'a Tree,
     fraction: Fraction,
     is_last: bool,
@@ -108,13 +108,13 @@ impl<'a> View<'a> {
         let buckets: [_; GROUP_KEYS] = from_fn(|index| self.quick_bucket(group.get(index)?.hash));
         let mut leads = self.leads_in(group, |index| {
             let (trees, fraction) = buckets[index]?;
-            Some(Start { tree: &trees.main, fraction, is_last: trees.overflow.is_empty() })
+            Some(Descent { tree: &trees.main, fraction, is_last: trees.overflow.is_empty() })
         });
         let is_ruled_out = |lead: &Lead| !lead.is_last && lead.leaf.needed_block().is_none();
         if leads.iter().flatten().any(is_ruled_out) {
             let in_overflows = self.leads_in(group, |index| {
                 let (trees, fraction) = leads[index].filter(is_ruled_out).and(buckets[index])?;
-                Some(Start { tree: &trees.overflow, fraction, is_last: true })
+                Some(Descent { tree: &trees.overflow, fraction, is_last: true })
             });
             leads = from_fn(|index| in_overflows[index].or(leads[index]));
         }
@@ -126,12 +126,12 @@ impl<'a> View<'a> {
     fn leads_in(
         &self,
         group: &[Hashed<impl Sized>],
-        start_of: impl Fn(usize) -> Option<Start<'a>>,
+        start_of: impl Fn(usize) -> Option<Descent<'a>>,
     ) -> Leads {
         let pages = &self.base.pages;
         let mut branches = [None; GROUP_KEYS];
         for (index, branch) in branches.iter_mut().enumerate() {
-            *branch = start_of(index).and_then(|Start { tree, fraction, is_last }| {
+            *branch = start_of(index).and_then(|Descent { tree, fraction, is_last }| {
                 let branch = tree.quick_branch(pages, fraction)?;
                 branch.prefetch_children();
                 Some((branch, is_last))

@@ -7,6 +7,7 @@
 //! Readers load the current [`Version`] and take no lock. Writers take what they need of these,
 //! in this order: the writer's [`Turn`], `checkpoint`, `store`, `state`.
 
+mod buckets;
 mod callback;
 mod checkpoint;
 mod close;
@@ -40,6 +41,7 @@ mod writes;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use buckets::{BucketInfo, Distribution};
 pub(crate) use commit::Turn;
 pub(crate) use config::Config;
 pub use config::{Checkpoints, Durability, ReadMode};
@@ -67,7 +69,7 @@ pub(crate) struct Engine {
     pub(crate) version: ArcSwap<Version>,
     file: Arc<File>,
     /// Held for each step of a checkpoint.
-    checkpoint: Mutex<Option<checkpoint::Cursor>>,
+    checkpoint: Mutex<Option<checkpoint::Unmerged>>,
     /// Absent when the handle only reads, or is closed.
     store: Mutex<Option<Store>>,
     state: Mutex<State>,

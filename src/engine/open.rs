@@ -17,7 +17,7 @@ use crate::limits::check_memory;
 use crate::pager::PageNo;
 use crate::storage::{File, Home, IfExists};
 use crate::sync::{ArcSwap, Condvar, Mutex};
-use crate::wal::Search;
+use crate::wal::Reach;
 
 /// What opening found in the log of an index that was not closed, or was closed with its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Engine {
         store.lock = Some(lock);
         let mut state =
             State::new(Status::Writable, base.clone(), config.generation_limit(&base.pages));
-        let recovery = state.adopt(&config, &home, base, Search::Whole)?;
+        let recovery = state.adopt(&config, &home, base, Reach::Whole)?;
 
         // After a kill or a failed sync, the root that was read may be in the cache alone. The
         // other copy is then the only one on the disk, and must stay until this one is there too.

@@ -7,12 +7,12 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::Cursor;
+use super::checkpoint::Unmerged;
 use super::{Engine, Store, Turn, Writes};
 use crate::buffer::{Buffer, Sorted};
 use crate::error::{Error, Result};
 use crate::table_id::TableId;
-use crate::wal::{Log, PartSize, Search};
+use crate::wal::{Log, PartSize, Reach};
 
 impl Engine {
     /// Commits `writes` straight to the pages. Readers keep the old version until all are there.
@@ -78,7 +78,7 @@ impl Engine {
         log::error!("the checkpoint of {} stopped: {error}", self.path().display());
         let mut state = self.lock();
         state.fail(error);
-        state.adopt(&self.config, &self.home, store.base().clone(), Search::Whole)?;
+        state.adopt(&self.config, &self.home, store.base().clone(), Reach::Whole)?;
         state.durable_host_position = state.host_position;
         state.publish_version();
         Ok(())
@@ -98,9 +98,10 @@ impl Engine {
         log.file().for_each_part(0..log.mark().len.get(), most, |view, offsets| {
             let buffer = Buffer::without_slots(log.generation(), view);
             let sorted = Sorted::of(view, offsets, &self.hasher)?;
-            let mut cursor = Some(Cursor::start_of(TableId::DEFAULT));
-            while let Some(start) = cursor {
-                cursor = store.change(|store| self.merge_slice(store, &buffer, &sorted, start))?;
+            let mut unmerged = Some(Unmerged::start_of(TableId::DEFAULT));
+            while let Some(start) = unmerged {
+                unmerged =
+                    store.change(|store| self.merge_slice(store, &buffer, &sorted, start))?;
                 after_root(store);
             }
             Ok(())

@@ -12,9 +12,8 @@ use crate::damage::Place;
 use crate::error::{Error, Result};
 use crate::order::Hasher;
 use crate::pager::Pages;
-use crate::record::Op;
 use crate::storage::Home;
-use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Replay, Search};
+use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Reach, Replay};
 
 const SURVEY_PART: PartSize = PartSize { records: usize::MAX, bytes: 128 << 10 };
 
@@ -42,8 +41,7 @@ impl Generation {
                 if !record.is_loggable() {
                     return Err(view.malformed(offset));
                 }
-                if let (Op::HostPosition, Ok(bytes)) = (record.op, record.pair.value().try_into()) {
-                    let position = u64::from_le_bytes(bytes);
+                if let Some(position) = record.host_position() {
                     self.replayed_position = Some(LoggedPosition { offset, position });
                 }
                 entries += Load::entries_of(record.op, record.table);
@@ -104,7 +102,7 @@ impl State {
         config: &Config,
         home: &Home,
         base: Arc<Base>,
-        search: Search,
+        reach: Reach,
     ) -> Result<Option<Recovery>> {
         let excess = match self.status {
             Status::Writable => Excess::LeftUnbuffered,
@@ -122,7 +120,7 @@ impl State {
             };
             let is_last = number + 1 == base.root.next_generation();
             let found =
-                generation.log.look_ahead(mark, if is_last { search } else { Search::ToMark })?;
+                generation.log.look_ahead(mark, if is_last { reach } else { Reach::ToMark })?;
             match generation.take_in(found, mark, config, excess, &base) {
                 // The other log may need still more.
                 Err(error @ Error::OverBudget { needed_bytes, .. }) => {

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::{Entry, Page, Tree};
 use crate::error::{Error, Result};
-use crate::order::{Order, Position, Span};
+use crate::order::{Ascent, Order, OwnedPosition, Position, Span};
 use crate::pager::{Block, BlockRef, Check, Pages};
 use crate::record::Pair;
 
@@ -41,19 +41,17 @@ struct Parsed {
 /// A tree with its span, which outlives the branch that it came from.
 struct Subtree {
     tree: Tree,
-    start: (u64, Vec<u8>),
-    end: Option<(u64, Vec<u8>)>,
+    start: OwnedPosition,
+    end: Option<OwnedPosition>,
 }
 
 impl Subtree {
     fn new(tree: Tree, span: Span<'_>) -> Self {
-        let owned = |at: Position<'_>| (at.rank, at.key.to_vec());
-        Self { tree, start: owned(span.start), end: span.end.map(owned) }
+        Self { tree, start: span.start.into(), end: span.end.map(Into::into) }
     }
 
     fn span(&self) -> Span<'_> {
-        let end = self.end.as_ref().map(|(rank, key)| Position { rank: *rank, key });
-        Span { start: Position { rank: self.start.0, key: &self.start.1 }, end }
+        Span { start: self.start.borrowed(), end: self.end.as_ref().map(OwnedPosition::borrowed) }
     }
 }
 
@@ -149,11 +147,11 @@ impl<'a> Cursor<'a> {
             self.unread.extend(children.into_iter().rev());
             return Ok(());
         }
-        let (mut entries, mut last) = (Vec::with_capacity(page.len()), None);
+        let (mut entries, mut ascent) = (Vec::with_capacity(page.len()), Ascent::within(span));
         for index in 0..page.len() {
             let Entry { pair, is_external } = page.entry(index).ok_or_else(malformed)?;
             let at = self.order.position(pair.key());
-            if !(span.start <= at && at.is_before(span.end) && last.replace(at) < Some(at)) {
+            if !ascent.step_to(at) {
                 return Err(malformed());
             }
             let start = block.offset_of(pair.bytes);

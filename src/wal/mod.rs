@@ -20,7 +20,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub(crate) use self::log::{Log, LogFile, TailSize};
 pub(crate) use parts::PartSize;
-pub(crate) use replay::{Replay, Search};
+pub(crate) use replay::{Reach, Replay};
 pub(crate) use view::{LogView, Tail};
 
 const MAGIC: [u8; 8] = *b"hashilog";

@@ -13,13 +13,13 @@ use super::seal::{Marker, SEAL_BYTES, Seal};
 use super::{END_BYTE, HEADER_BYTES, Log, LogFile, LogMark, LogView, OFFSET_BITS};
 use crate::damage::Place;
 use crate::error::{Error, Result};
-use crate::limits::next_capacity;
+use crate::growth::next_capacity;
 
 const READ_BYTES: usize = 128 << 10;
 
 /// How far past the root's mark to look.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Search {
+pub(crate) enum Reach {
     /// Not at all: the log is frozen, or is being checked up to a known end.
     ToMark,
     /// To the end of the file.
@@ -42,12 +42,12 @@ pub(crate) struct Replay {
 
 impl LogFile {
     /// Reads on from `from`, which is the start or the end of an intact write.
-    fn scan(&self, from: Replay, mark: LogMark, search: Search) -> Result<Replay> {
+    fn scan(&self, from: Replay, mark: LogMark, reach: Reach) -> Result<Replay> {
         let marker = Marker::new(mark.id.get());
         let finder = Finder::new(marker.as_bytes());
-        let limit = match search {
-            Search::ToMark => mark.len.get(),
-            Search::Whole | Search::Recent => u32::MAX,
+        let limit = match reach {
+            Reach::ToMark => mark.len.get(),
+            Reach::Whole | Reach::Recent => u32::MAX,
         };
         let limit = self.file.size()?.min(limit.into()).min((1 << OFFSET_BITS) - 1) as u32;
         let vouched = from.vouched.max(mark.len.get()).max(HEADER_BYTES);
@@ -73,7 +73,7 @@ impl LogFile {
                 ends_cleanly = byte.is_none_or(|&byte| byte == END_BYTE);
             }
             let has_met_end = after_end == Some(Some(&END_BYTE)) && found.is_whole();
-            if len < READ_BYTES || search == Search::Recent && has_met_end {
+            if len < READ_BYTES || reach == Reach::Recent && has_met_end {
                 break;
             }
             // A seal that the piece cuts off starts the next one.
@@ -86,9 +86,9 @@ impl LogFile {
     }
 
     /// Scans, and fails if less is intact than was vouched for.
-    fn replay(&self, mut from: Replay, mark: LogMark, search: Search) -> Result<Replay> {
+    fn replay(&self, mut from: Replay, mark: LogMark, reach: Reach) -> Result<Replay> {
         loop {
-            let found = self.scan(from, mark, search)?;
+            let found = self.scan(from, mark, reach)?;
             if found.is_whole() {
                 return Ok(found);
             }
@@ -107,7 +107,7 @@ impl LogFile {
 
     /// Checks the stored bytes against `mark`.
     pub(crate) fn check(&self, mark: LogMark) -> Result<()> {
-        self.replay(Replay::default(), mark, Search::ToMark).map(drop)
+        self.replay(Replay::default(), mark, Reach::ToMark).map(drop)
     }
 
     /// Checks against `mark` the bytes that `view` reads.
@@ -156,14 +156,14 @@ impl Replay {
 
 impl Log {
     /// Finds the intact writes past the present end. `mark` is the newest root's.
-    pub(crate) fn look_ahead(&self, mark: LogMark, search: Search) -> Result<Replay> {
+    pub(crate) fn look_ahead(&self, mark: LogMark, reach: Reach) -> Result<Replay> {
         let (end, crc, vouched) = (self.mark.len.get(), self.mark.crc.get(), self.synced);
-        self.file.replay(Replay { end, crc, vouched, has_torn_tail: false }, mark, search)
+        self.file.replay(Replay { end, crc, vouched, has_torn_tail: false }, mark, reach)
     }
 
     /// Takes in the intact writes past the present end, however many.
-    pub(crate) fn catch_up(&mut self, mark: LogMark, search: Search) -> Result<Replay> {
-        let found = self.look_ahead(mark, search)?;
+    pub(crate) fn catch_up(&mut self, mark: LogMark, reach: Reach) -> Result<Replay> {
+        let found = self.look_ahead(mark, reach)?;
         self.take_in(found, mark, 0).map(|()| found)
     }
 

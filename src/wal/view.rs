@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::HEADER_BYTES;
 use crate::damage::Place;
 use crate::error::{Error, Result};
-use crate::limits::next_capacity;
+use crate::growth::next_capacity;
 use crate::record::Record;
 use crate::storage::memory::{Appender, Arena, prefetch};
 use crate::storage::{File, Mapping};

@@ -25,7 +25,6 @@ use crate::error::{Error, Result};
 use crate::hash::Splitter;
 use crate::limits::PAGE_BYTES;
 use crate::order::Position;
-use crate::record::Op;
 use crate::storage::{Home, IfExists};
 use crate::table_id::TableId;
 use crate::wal::Lsn;
@@ -103,9 +102,7 @@ impl Version {
         let mut position = None;
         for buffer in self.buffers.iter().rev().flatten() {
             buffer.log().for_each(buffer.offsets(&(since..until)), |_, record| {
-                if record.op == Op::HostPosition {
-                    position = record.pair.value().try_into().ok().map(u64::from_le_bytes);
-                }
+                position = record.host_position().or(position);
                 Ok(())
             })?;
         }

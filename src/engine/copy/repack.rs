@@ -8,7 +8,7 @@ use crate::catalogue::{Changes, Plan};
 use crate::engine::{Start, Store, Version};
 use crate::error::{Error, Result};
 use crate::limits::PAGE_BYTES;
-use crate::order::Position;
+use crate::order::{OwnedPosition, Position};
 use crate::pager::{BlockRef, Pager};
 use crate::record::Change;
 use crate::table_id::TableId;
@@ -17,14 +17,13 @@ use crate::wal::Lsn;
 /// Where a pass over a table goes on. The default is its start.
 #[derive(Default)]
 pub(in crate::engine) struct Bookmark {
-    pub(in crate::engine) rank: u64,
-    key: Vec<u8>,
+    pub(in crate::engine) at: OwnedPosition,
     member: Vec<u8>,
 }
 
 impl Bookmark {
     pub(in crate::engine) fn first_of(rank: u64) -> Self {
-        Self { rank, ..Self::default() }
+        Self { at: Position::first_of(rank).into(), member: Vec::new() }
     }
 }
 
@@ -39,8 +38,7 @@ impl Store {
     ) -> Result<Option<Bookmark>> {
         let published = Version::new(self.base().clone(), [None, None], Lsn::MAX);
         let (view, mut losses) = (published.view(id, Lsn::MAX)?, Losses::Refused);
-        let start =
-            Start { at: Position { rank: from.rank, key: &from.key }, member: &from.member };
+        let start = Start { at: from.at.borrowed(), member: &from.member };
         let room_pages = plan.pause_at_pages.saturating_sub(self.pager.written_pages()).max(1);
         let mut slice = Slice {
             stored: StoredChanges::new(&view, start, &mut losses)?,
@@ -48,10 +46,9 @@ impl Store {
         };
         let table = self.catalogue.get_mut(id).ok_or(Error::TableGone)?;
         table.merge(&mut self.pager, plan, &mut slice, u64::MAX)?;
-        Ok(slice.stored.current().map(|Change { rank, record }| Bookmark {
-            rank,
-            key: record.pair.key().into(),
-            member: record.member().unwrap_or_default().into(),
+        Ok(slice.stored.current().map(|change| Bookmark {
+            at: change.position().into(),
+            member: change.record.member().unwrap_or_default().into(),
         }))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::Losses;
 use super::losses::as_damage;
-use crate::catalogue::{Catalogue, StoredTable, read_value};
+use crate::catalogue::{Catalogue, StoredTable, read_table};
 use crate::damage::{Affected, Damage, Place};
 use crate::engine::generation::Generation;
 use crate::engine::root::Root;
@@ -21,8 +21,8 @@ use crate::order::{Order, Position, Span};
 use crate::pager::{Check, PageNo, Pages};
 use crate::storage::{Home, IfExists, OpenMode};
 use crate::table_id::TableId;
-use crate::tree::{Cursor, Gap, Stored};
-use crate::wal::{HEADER_BYTES, Log, LogFile, LogMark, Lsn, Search};
+use crate::tree::{Cursor, Gap};
+use crate::wal::{HEADER_BYTES, Log, LogFile, LogMark, Lsn, Reach};
 
 /// What [salvage](crate::HashIndex::salvage) copied, and what it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -146,8 +146,8 @@ impl Salvage {
                 file => {
                     let file = LogFile::new(file?, config.read_mode == ReadMode::Mapped)?;
                     let is_last = number + 1 == base.root.next_generation();
-                    let search = if is_last { Search::Whole } else { Search::ToMark };
-                    self.read_log(file, number, mark, search)?
+                    let reach = if is_last { Reach::Whole } else { Reach::ToMark };
+                    self.read_log(file, number, mark, reach)?
                 }
             };
             let intact_bytes = log.as_ref().map_or(HEADER_BYTES, |log| log.view().len());
@@ -166,10 +166,10 @@ impl Salvage {
         file: LogFile,
         number: u64,
         mark: LogMark,
-        search: Search,
+        reach: Reach,
     ) -> Result<Option<Log>> {
         let mut log = Log::open(file.clone(), number, mark)?;
-        let damage = match log.catch_up(mark, search) {
+        let damage = match log.catch_up(mark, reach) {
             Ok(replay) => {
                 self.dropped_torn_tail |= replay.has_torn_tail;
                 return Ok(Some(log));
@@ -186,16 +186,14 @@ impl Salvage {
         })?;
         let mark = LogMark { len: len.into(), crc: crc.finalize().into(), ..mark };
         let mut log = Log::open(file, number, mark)?;
-        log.catch_up(mark, Search::ToMark)?;
+        log.catch_up(mark, Reach::ToMark)?;
         Ok(Some(log))
     }
 }
 
 fn next_table(cursor: &mut Cursor<'_>, pages: &Pages) -> Result<Option<StoredTable>, Box<Gap>> {
     let Some((Position { rank, .. }, entry)) = cursor.next()? else { return Ok(None) };
-    let id = entry.pair.key().try_into().ok().map(|id| TableId(u32::from_be_bytes(id)));
-    let table = read_value(pages, Stored::from(entry))
-        .map(|descriptor| StoredTable::decode(id?, &descriptor));
+    let table = read_table(pages, entry);
     let block = cursor.leaf_block();
     let table = table.and_then(|table| table.ok_or_else(|| pages.malformed(block)));
     table.map(Some).map_err(|cause| Gap { block, ranks: rank..=rank, cause }.into())

@@ -1,8 +1,7 @@
 //! What a table's pages hold, as the changes that would make it again.
 
 use super::Losses;
-use crate::catalogue::{Changes, Set, long_value_block};
-use crate::engine::verify::makes_sense;
+use crate::catalogue::{Changes, Set, long_value_block, makes_sense};
 use crate::engine::{Start, View};
 use crate::error::Result;
 use crate::order::{Order, Span};

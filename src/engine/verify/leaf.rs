@@ -1,11 +1,9 @@
 //! What must hold of the entries of one leaf.
 
-use zerocopy::FromBytes;
-
-use crate::catalogue::Set;
+use crate::catalogue::makes_sense;
 use crate::error::Result;
-use crate::order::{Order, Position, Span};
-use crate::pager::{BlockRef, Pages};
+use crate::order::{Ascent, Order, Position, Span};
+use crate::pager::Pages;
 use crate::tree::{Entry, Node, Page, Tree};
 
 /// What all the blocks of one tree have in common.
@@ -27,13 +25,11 @@ impl Walk<'_> {
         page: Page<'a>,
         span: Span<'_>,
     ) -> Option<Vec<Placed<'a>>> {
-        let mut last: Option<Position<'_>> = None;
+        let mut ascent = Ascent::within(span);
         let placed = (0..page.len()).map(|index| {
             let entry = page.entry(index)?;
             let at = self.order.position(entry.pair.key());
-            let is_in_order =
-                span.start <= at && at.is_before(span.end) && last.replace(at) < Some(at);
-            (is_in_order && makes_sense(entry, self.holds_sets)).then_some((at, entry))
+            (ascent.step_to(at) && makes_sense(entry, self.holds_sets)).then_some((at, entry))
         });
         placed.collect()
     }
@@ -52,20 +48,5 @@ impl Walk<'_> {
             }
         }
         Ok(())
-    }
-}
-
-pub(in crate::engine) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
-    let value = entry.pair.value();
-    if !holds_sets {
-        return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();
-    }
-    match Set::new(value, entry.is_external) {
-        Set::Large(set) => !set.tree.is_empty(),
-        Set::Small(bytes) => {
-            let end = Set::small_members(bytes).last().map(|last| last.as_ptr_range().end);
-            end == Some(bytes.as_ptr_range().end)
-                && Set::small_members(bytes).is_sorted_by(|a, b| a < b)
-        }
     }
 }

@@ -6,7 +6,6 @@ mod leaf;
 mod tests;
 
 use audit::Audit;
-pub(super) use leaf::makes_sense;
 
 use super::root::Root;
 use super::{Engine, State, Status};

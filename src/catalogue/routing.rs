@@ -39,13 +39,13 @@ impl Allowance {
 }
 
 /// One bucket's changes, by the tree that they belong to.
-pub(super) struct SortedOut<'a> {
+pub(super) struct Routed<'a> {
     pub(super) of_main: Vec<Change<'a>>,
     pub(super) of_overflow: Vec<Change<'a>>,
     pub(super) overflow_pages: u64,
 }
 
-impl<'a> SortedOut<'a> {
+impl<'a> Routed<'a> {
     /// Takes the bucket's changes, or none if it is better folded: because its overflow is
     /// full, or because the changes would rewrite much of the main tree anyway.
     pub(super) fn take(
