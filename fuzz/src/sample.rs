@@ -6,7 +6,7 @@ use std::ops::Range;
 use hashindex::kind::{Fingerprints, Map, Multi, Ordered};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{CallKind, SimDisk};
-use hashindex::{Batch, Checkpoints, HashIndex, Options, ReadMode, Result};
+use hashindex::{Batch, Checkpoints, HashIndex, Options, ReadMode, Result, Table};
 
 use crate::Part;
 use crate::patch::Region;
@@ -92,6 +92,7 @@ fn write_and_kill() -> Result<Vec<Vec<u8>>> {
     let write = |number: u32| {
         let mut batch = Batch::new();
         batch.insert(key(number), value(number, number as usize % 7 * 60));
+        // Entries of 40 bytes or more have two tags.
         batch.table(&map).insert(key(number), value(number, 30));
         // Half of all members make one large set.
         batch.table(&multi).insert(key(number % 2 * (number % 16)), value(number, 50));
@@ -108,12 +109,33 @@ fn write_and_kill() -> Result<Vec<Vec<u8>>> {
     index.insert(key(KEY_COUNT), value(0, 3 * PAGE_BYTES))?;
     (0..KEY_COUNT).try_for_each(write)?;
     index.checkpoint()?;
+    assert!(
+        has_overflow(&map)? || has_overflow(index.default_table())?,
+        "no bucket has an overflow"
+    );
     (0..12).try_for_each(|number| write(number * 5))?;
     // Making room for this freezes the first log while it is short. It is refused only then.
     assert!(dropped.insert(key(0), vec![0; 1 << 20]).is_err());
     (5..9).try_for_each(|number| write(number * 7))?;
     let killed = disk.fork();
     Ok(PATHS.map(|path| killed.read_file(path).expect("there are two logs")).into())
+}
+
+/// Whether some bucket has two leaves that start where it does, and so two trees.
+fn has_overflow(table: &Table) -> Result<bool> {
+    for number in 0..table.stats()?.buckets {
+        let (bucket, mut first_leaves) = (table.inspect_bucket(number)?, BTreeSet::new());
+        for page in bucket.data_pages {
+            let leaf = table.index().inspect_page(page)?;
+            if leaf.hashes.is_some_and(|hashes| hashes.start() == bucket.hashes.start()) {
+                first_leaves.insert(leaf.pages.start);
+            }
+        }
+        if first_leaves.len() > 1 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Where each block that `verify` reads starts.

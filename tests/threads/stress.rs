@@ -1,6 +1,9 @@
 //! Everything at once, on real files and real threads. `STRESS_TRANSFERS` makes it longer.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::thread;
 
 use hashindex::Durability::{Deferred, Flushed, Synced};
@@ -101,6 +104,30 @@ fn mapped_snapshots_hold_while_everything_else_goes_on() {
 #[test]
 fn positioned_snapshots_hold_while_everything_else_goes_on() {
     run_everything(ReadMode::Positioned);
+}
+
+/// A new key waits in the buffer's lobby, and moves to its slot four keys later.
+#[test]
+fn a_reader_finds_the_newest_keys_while_they_move_to_their_slots() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = HashIndex::options().durability(Deferred);
+    let index = options.open_or_create(folder.path().join("index")).unwrap();
+    let (inserted, is_done) = (AtomicU64::new(0), AtomicBool::new(false));
+    thread::scope(|scope| {
+        let _finish = Finish(&is_done);
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                let count = inserted.load(Acquire);
+                for key in count.saturating_sub(4)..count {
+                    assert!(index.contains_key(key.to_le_bytes()).unwrap(), "{key} of {count}");
+                }
+            }
+        });
+        for key in 0..200_000_u64 {
+            index.insert(key.to_le_bytes(), "").unwrap();
+            inserted.store(key + 1, Release);
+        }
+    });
 }
 
 /// Between its fork and its exec, a child shares every open file, and so every lock.
