@@ -95,6 +95,12 @@ impl Catalogue {
         Ok(())
     }
 
+    /// Does the first part of [`Self::save`] ahead of it.
+    pub(crate) fn save_directories(&mut self, pager: &mut Pager) -> Result<()> {
+        let mut changed = self.tables.iter_mut().filter(|table| self.unsaved.contains(&table.id));
+        changed.try_for_each(|table| Arc::make_mut(table).save(pager).map(drop))
+    }
+
     /// Writes the directories and descriptors that changed.
     pub(crate) fn save(&mut self, pager: &mut Pager) -> Result<()> {
         if self.unsaved.is_empty() {

@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::front::Front;
 use super::root::Root;
 use super::version::Base;
 use super::{Config, Engine, State, Status, Store};
@@ -13,13 +14,10 @@ use crate::catalogue::{Changes, Plan, StoredTable};
 use crate::error::{Error, Result};
 use crate::hash::Splitter;
 use crate::order::Hasher;
-use crate::pager::{Extents, FIRST_DATA_PAGE, PageNo, Pager, Space};
+use crate::pager::{PageNo, Pager};
 use crate::storage::{Home, IfExists, Staging};
 use crate::table_id::{TableId, TableKind};
 use crate::tree::Fill;
-
-/// In a smaller file, a spare page or two would count.
-const LEAST_PAGES_TO_KEEP_FRONT_FREE: u64 = 256;
 
 /// What a load is told besides its entries.
 #[derive(Clone, Copy)]
@@ -104,6 +102,7 @@ pub(crate) struct NewFile {
     store: Store,
     staging: Staging,
     config: Config,
+    front: Front,
     has_default_table: bool,
 }
 
@@ -124,7 +123,7 @@ impl NewFile {
         let root = Root::new(secret, config.geometry.hash_mask);
         let base = Base::load(root, config.open_pages(staging.file().clone(), root.end())?)?;
         let store = Store::new(Arc::new(base), PageNo(0), &config)?;
-        Ok(Self { store, staging, config, has_default_table: false })
+        Ok(Self { store, staging, config, front: Front::default(), has_default_table: false })
     }
 
     pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
@@ -174,19 +173,9 @@ impl NewFile {
         self.store.stamp(loading.host_position, &self.config)
     }
 
-    /// Leaves room at the front for the catalogue and the directories, which are written last.
-    /// A file that loses its end can then still be salvaged. Only the first pages written can.
+    /// Precedes the writing of so many tables, of this weight in all.
     pub(super) fn keep_front_free(&mut self, weight: u64, table_count: u64) {
-        if weight >= LEAST_PAGES_TO_KEEP_FRONT_FREE && self.store.pager.written_pages() == 0 {
-            let buckets = weight / self.config.geometry.bucket_pages.max(2);
-            let directories = buckets / 64 + buckets.min(table_count);
-            let catalogue_and_free_map = 2 + table_count / 16;
-            let end = FIRST_DATA_PAGE.plus((directories + catalogue_and_free_map) as u32);
-            let mut front = Extents::default();
-            front.insert(FIRST_DATA_PAGE..end);
-            // These are held until the root is about to be published.
-            self.store.pager.space = Space::new(end, front, self.store.root.sequence.get());
-        }
+        self.front.set_aside(&mut self.store, &self.config, weight, table_count);
     }
 
     /// Fills an empty table, readied for this weight. Returns its length.
@@ -209,14 +198,17 @@ impl NewFile {
 
     /// Syncs the file and names it.
     pub(super) fn finish_closed(mut self, host_position: Option<u64>) -> Result<()> {
-        self.store.change(|store| store.stamp(host_position, &self.config))?;
+        self.store.change(|store| {
+            self.front.open(store)?;
+            store.stamp(host_position, &self.config)
+        })?;
         self.staging.finish().map(drop)
     }
 
     /// Syncs the file, names it, and opens it.
     pub(crate) fn finish(self) -> Result<Arc<Engine>> {
-        let Self { mut store, staging, config, .. } = self;
-        store.change(|_| Ok(()))?;
+        let Self { mut store, staging, config, front, .. } = self;
+        store.change(|store| front.open(store))?;
         store.pager.limit_memory(config.memory_bytes);
         let home = staging.home().clone();
         store.lock = Some(staging.finish()?);

@@ -19,6 +19,7 @@ mod count;
 mod describe;
 mod flush;
 mod follow;
+mod front;
 mod generation;
 mod known;
 mod load;

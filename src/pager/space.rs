@@ -81,6 +81,19 @@ impl Space {
         self.fill_every_hole = true;
     }
 
+    /// Passes over pages at the end, as far as page numbers last, until they are [offered](Self::offer).
+    pub(crate) fn set_aside(&mut self, page_count: u64) -> Range<PageNo> {
+        let end = PageNo((u64::from(self.end.0) + page_count).min((u32::MAX - 1).into()) as u32);
+        std::mem::replace(&mut self.end, end)..end
+    }
+
+    /// Frees pages that were set aside, and has the next blocks go as low as they can.
+    pub(crate) fn offer(&mut self, pages: Range<PageNo>) {
+        self.free.insert(pages);
+        self.cursors = [FIRST_DATA_PAGE; SIZE_CLASSES];
+        self.pack_tightly();
+    }
+
     /// Returns `None` when page numbers run out.
     pub(super) fn allocate(&mut self, page_count: u32) -> Option<PageNo> {
         let first = match self.find_hole(page_count) {

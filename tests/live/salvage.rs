@@ -133,6 +133,26 @@ fn a_built_file_or_a_backup_that_is_cut_in_half_keeps_about_half() {
 }
 
 #[test]
+fn a_draft_of_several_tables_that_is_cut_in_half_keeps_about_half() {
+    for lens in [[10, 10_000, 10_000, 0], [5_000; 4]] {
+        let disk = SimDisk::new(1);
+        let options = BulkOptions::new().index_options(HashIndex::options().storage(disk.clone()));
+        let mut draft = options.draft(PATH).unwrap();
+        for (name, len) in ["", "a", "b", "c"].into_iter().zip(lens) {
+            let mut loader = options.add_draft_table::<Map>(draft, name).unwrap();
+            (0..len).for_each(|key: u32| loader.add(key.to_be_bytes(), [1; 300]).unwrap());
+            draft = loader.finish().unwrap();
+        }
+        draft.publish().unwrap().verify().unwrap();
+        let bytes = disk.read_file(PATH).unwrap();
+        disk.replace_file(PATH, &bytes[..bytes.len() / 2]);
+        let report = on(&disk).salvage(PATH, COPY, IfExists::Fail).unwrap();
+        assert!(report.missing_tables.is_empty(), "{report}");
+        assert!((7_000..11_000).contains(&report.entries), "{report}");
+    }
+}
+
+#[test]
 fn a_damaged_page_of_the_catalogue_loses_only_the_tables_on_it() {
     let original = closed_index(0);
     let index = on(&original).open(PATH).unwrap();
