@@ -50,6 +50,8 @@ impl Front {
         self.directories.into_iter().for_each(|pages| store.pager.space.offer(pages));
         store.catalogue.save_directories(&mut store.pager)?;
         store.pager.space.offer(catalogue);
+        // If no entry came after all, the file would end before its room does.
+        store.pager.space.trim();
         Ok(())
     }
 }

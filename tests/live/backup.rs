@@ -170,3 +170,16 @@ fn a_copy_has_the_permissions_of_its_original() {
         assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
     }
 }
+
+#[test]
+fn a_backup_of_a_large_file_that_was_emptied_opens() {
+    let options = HashIndex::options().storage(SimDisk::new(1));
+    let index = options.open_or_create(PATH).unwrap();
+    index.insert("long", vec![1; 2 << 20]).unwrap();
+    index.checkpoint().unwrap();
+    index.remove("long").unwrap();
+    index.backup(COPY, IfExists::Fail).unwrap();
+    let copy = options.open(COPY).unwrap();
+    copy.verify().unwrap();
+    assert!(copy.is_empty().unwrap());
+}
