@@ -18,6 +18,9 @@ const FIRST_CAPACITY: usize = 16;
 /// Room for links costs next to nothing, and with this much they never cause a large table's copy.
 const LINKS_PER_KEY: usize = 4;
 
+/// A table for fewer keys than this grows within a commit, unnoticed.
+const MANY_KEYS: usize = 256 << 10;
+
 /// How much of a buffer some records take.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
@@ -51,12 +54,20 @@ pub(crate) struct Indexer {
     capacity: Counts,
     /// Growth stops here, unless more is really needed.
     most_entries: usize,
+    /// What a large table is about to grow into.
+    larger: Option<SpareSlots>,
 }
 
 impl Indexer {
     pub(crate) fn new(generation: u64, log: &LogView, most_entries: usize) -> Self {
         let buffer = Buffer::without_slots(generation, log);
-        Self { buffer, used: Counts::default(), capacity: Counts::default(), most_entries }
+        Self {
+            buffer,
+            used: Counts::default(),
+            capacity: Counts::default(),
+            most_entries,
+            larger: None,
+        }
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -85,20 +96,41 @@ impl Indexer {
         if self.has_room(entries) {
             return;
         }
-        let Self { used, capacity, .. } = self;
-        if used.keys + entries > capacity.keys {
-            let wanted = (4 * used.keys).max(entries + entries / 2).max(FIRST_CAPACITY);
-            capacity.keys = next_capacity(used.keys + entries, wanted, self.most_entries);
+        let keys = self.used.keys + entries;
+        let spare = match self.larger.take_if(|_| keys > self.capacity.keys) {
+            Some(larger) if larger.key_capacity >= keys => larger,
+            _ if keys > self.capacity.keys => {
+                let wanted = (4 * self.used.keys).max(entries + entries / 2).max(FIRST_CAPACITY);
+                SpareSlots::new(next_capacity(keys, wanted, self.most_entries))
+            }
+            _ => SpareSlots::new(self.capacity.keys),
+        };
+        self.move_into(spare, self.used.links + entries);
+    }
+
+    /// Readies a little more of the next table, if this one is large and nearly full.
+    pub(crate) fn prepare_growth(&mut self) {
+        let keys = self.capacity.keys;
+        if (MANY_KEYS..self.most_entries).contains(&keys) && 10 * self.used.keys >= 7 * keys {
+            let larger = || SpareSlots::new(next_capacity(keys, 4 * keys, self.most_entries));
+            self.larger.get_or_insert_with(larger).touch_more();
         }
-        capacity.links = LINKS_PER_KEY * (used.links + entries).max(capacity.keys);
-        self.buffer.slots = Arc::new(self.buffer.slots.grown(capacity.keys, capacity.links));
+    }
+
+    /// Follows the log for the last time.
+    pub(crate) fn freeze(&mut self, log: &LogView) {
+        (self.buffer.log, self.larger) = (log.clone(), None);
+    }
+
+    fn move_into(&mut self, spare: SpareSlots, links: usize) {
+        let keys = spare.key_capacity;
+        self.capacity = Counts { keys, links: LINKS_PER_KEY * links.max(keys) };
+        self.buffer.slots = Arc::new(self.buffer.slots.copy_into(spare.slots, self.capacity.links));
     }
 
     /// Requires that there are no entries yet.
     pub(crate) fn start_with(&mut self, spare: SpareSlots) {
-        self.capacity.keys = spare.key_capacity;
-        self.capacity.links = LINKS_PER_KEY * spare.key_capacity;
-        self.buffer.slots = Arc::new(spare.slots.with_room_for_links(self.capacity.links));
+        self.move_into(spare, 0);
     }
 
     /// Enters the records in `offsets`. Requires room for them.

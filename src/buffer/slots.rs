@@ -62,9 +62,9 @@ impl Slots {
         }
     }
 
-    /// A copy with room for this many keys and links, which are no fewer than it has.
-    pub(super) fn grown(&self, key_count: usize, link_count: usize) -> Self {
-        let new = Self::new(key_count, self.links.grown(link_count));
+    /// Fills `empty`, which has room for them, with these keys, and gives it room for links.
+    pub(super) fn copy_into(&self, empty: Self, link_count: usize) -> Self {
+        let new = Self { links: self.links.grown(link_count), ..empty };
         let words = self.slots.iter().chain(&self.lobby.0).map(|slot| slot.load(Relaxed));
         for word in words.filter(|&word| word != 0) {
             new.note_in_filter(halves(word).0);
@@ -79,10 +79,6 @@ impl Slots {
         let pages = [&self.filter, &self.slots].map(|words| words.iter().step_by(words_per_page));
         (pages.into_iter().flatten().skip(start_bytes / PAGE_BYTES).take(len_bytes / PAGE_BYTES))
             .for_each(|word| word.store(0, Relaxed));
-    }
-
-    pub(super) fn with_room_for_links(self, link_count: usize) -> Self {
-        Self { links: self.links.grown(link_count), ..self }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

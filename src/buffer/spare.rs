@@ -1,4 +1,4 @@
-//! Slots for the next generation, made ready a little at a time.
+//! Slots for the next generation, or for a buffer to grow into, made ready a little at a time.
 //!
 //! The system backs memory as it is first touched, and hashing would touch all of a large table
 //! within one commit.
@@ -7,7 +7,7 @@ use super::Slots;
 use super::links::Links;
 use crate::growth::next_capacity;
 
-const BYTES_PER_STEP: usize = 6 << 20;
+const BYTES_PER_STEP: usize = 8 << 20;
 
 pub(crate) struct SpareSlots {
     pub(super) slots: Slots,
@@ -17,8 +17,11 @@ pub(crate) struct SpareSlots {
 
 impl SpareSlots {
     /// Has room for somewhat more than `keys`, within `most_entries`.
-    pub(crate) fn new(keys: usize, most_entries: usize) -> Self {
-        let key_capacity = next_capacity(0, keys + keys / 2, most_entries);
+    pub(crate) fn for_about(keys: usize, most_entries: usize) -> Self {
+        Self::new(next_capacity(0, keys + keys / 2, most_entries))
+    }
+
+    pub(super) fn new(key_capacity: usize) -> Self {
         Self { slots: Slots::new(key_capacity, Links::default()), key_capacity, touched_bytes: 0 }
     }
 

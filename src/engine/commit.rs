@@ -237,6 +237,7 @@ impl Engine {
         }
         if let State { active: Some(active), frozen, limit, .. } = &mut **state {
             active.indexer.make_room(active.log.view(), load.entries);
+            active.indexer.prepare_growth();
             if frozen.is_none() {
                 active.prepare_successor(*limit);
             }

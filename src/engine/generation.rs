@@ -59,7 +59,7 @@ impl Generation {
         if share >= NEARLY_FULL {
             let keys = (self.indexer.keys() as f64 / share) as usize;
             self.spare_slots
-                .get_or_insert_with(|| SpareSlots::new(keys, limit.entries))
+                .get_or_insert_with(|| SpareSlots::for_about(keys, limit.entries))
                 .touch_more();
         }
     }
@@ -67,7 +67,7 @@ impl Generation {
     fn slots_for_successor(&mut self, limit: Load) -> SpareSlots {
         self.spare_slots
             .take()
-            .unwrap_or_else(|| SpareSlots::new(self.indexer.keys(), limit.entries))
+            .unwrap_or_else(|| SpareSlots::for_about(self.indexer.keys(), limit.entries))
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl Engine {
         if let Some(mut active) = state.active.take() {
             active.spare_slots = None;
             active.log.release_tail();
-            active.indexer.make_room(active.log.view(), 0);
+            active.indexer.freeze(active.log.view());
             assert!(state.frozen.replace(active).is_none());
             state.checkpoint_share = 0.0;
             state.publish_version();
