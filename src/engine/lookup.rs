@@ -14,12 +14,12 @@ use crate::error::Result;
 use crate::hash::Trees;
 use crate::order::{Position, prefix_rank};
 use crate::record::{Op, Record};
-use crate::tree::{Entry, Fraction, Stored};
+use crate::tree::{Entry, Expect, Fraction, Stored};
 use crate::wal::Lsn;
 
 thread_local! {
-    /// Hits and misses come in runs, so the last lookup says whether to fetch an entry on a guess.
-    static EXPECTS_HIT: Cell<bool> = const { Cell::new(true) };
+    /// Hits and misses come in runs, so the last lookup says what to expect of the next.
+    static EXPECTED: Cell<Expect> = const { Cell::new(Expect::Hit) };
 }
 
 /// A key, with what is derived from it.
@@ -79,19 +79,19 @@ impl<'a> View<'a> {
             return None;
         }
         let (pages, (trees, fraction)) = (&self.base.pages, self.quick_bucket(at.rank)?);
-        let mut tree = &trees.main;
+        let (mut tree, expect) = (&trees.main, EXPECTED.get());
         loop {
             let listed = tree.quick_branch(pages, fraction)?.listed(at.rank)?;
-            if EXPECTS_HIT.get() {
+            if expect == Expect::Hit {
                 listed.prefetch_guess(pages, at.rank);
             }
-            let found = listed.quick_find(pages, at)?;
+            let found = listed.quick_find(pages, at, expect)?;
             if found.is_some() {
-                EXPECTS_HIT.set(true);
+                EXPECTED.set(Expect::Hit);
                 return Some(found);
             }
             if trees.overflow.is_empty() || std::ptr::eq(tree, &trees.overflow) {
-                EXPECTS_HIT.set(false);
+                EXPECTED.set(Expect::Miss);
                 return Some(None);
             }
             tree = &trees.overflow;

@@ -12,7 +12,7 @@ use crate::buffer::Probe;
 use crate::error::Result;
 use crate::hash::BucketCount;
 use crate::order::Order;
-use crate::tree::{Entry, Fraction, Leaf, Tree};
+use crate::tree::{Entry, Expect, Fraction, Leaf, Tree};
 
 const GROUP_KEYS: usize = 32;
 
@@ -59,7 +59,10 @@ impl<'a> View<'a> {
                 if is_cold {
                     self.read_ahead(&group);
                 }
-                self.get_group(&group, &mut |found| values.push(found.map(&keep)))
+                // Beside the reads of a single hit, those that second tags spare do not count.
+                let has_hit = values.iter().rev().take(GROUP_KEYS).any(Option::is_some);
+                let expect = if has_hit && !is_cold { Expect::Hit } else { Expect::Miss };
+                self.get_group(&group, expect, &mut |found| values.push(found.map(&keep)))
             })?;
         }
     }
@@ -68,6 +71,7 @@ impl<'a> View<'a> {
     fn get_group(
         &self,
         group: &[Hashed<impl AsRef<[u8]>>],
+        expect: Expect,
         visit: &mut impl FnMut(Found<'a>),
     ) -> Result<()> {
         for buffer in self.newest_first() {
@@ -77,7 +81,7 @@ impl<'a> View<'a> {
         }
         let leads = match self.order() {
             _ if !self.base.pages.is_mapped() => [None; GROUP_KEYS],
-            Order::Hash(_) => self.guided_leads(group),
+            Order::Hash(_) => self.guided_leads(group, expect),
             Order::Bytes => self.plain_leads(group),
         };
         for (Hashed { hash, key }, lead) in group.iter().zip(&leads) {
@@ -104,15 +108,15 @@ impl<'a> View<'a> {
     }
 
     #[inline(always)]
-    fn guided_leads(&self, group: &[Hashed<impl Sized>]) -> Leads {
+    fn guided_leads(&self, group: &[Hashed<impl Sized>], expect: Expect) -> Leads {
         let buckets: [_; GROUP_KEYS] = from_fn(|index| self.quick_bucket(group.get(index)?.hash));
-        let mut leads = self.leads_in(group, |index| {
+        let mut leads = self.leads_in(group, expect, |index| {
             let (trees, fraction) = buckets[index]?;
             Some(Descent { tree: &trees.main, fraction, is_last: trees.overflow.is_empty() })
         });
         let is_ruled_out = |lead: &Lead| !lead.is_last && lead.leaf.needed_block().is_none();
         if leads.iter().flatten().any(is_ruled_out) {
-            let in_overflows = self.leads_in(group, |index| {
+            let in_overflows = self.leads_in(group, expect, |index| {
                 let (trees, fraction) = leads[index].filter(is_ruled_out).and(buckets[index])?;
                 Some(Descent { tree: &trees.overflow, fraction, is_last: true })
             });
@@ -126,6 +130,7 @@ impl<'a> View<'a> {
     fn leads_in(
         &self,
         group: &[Hashed<impl Sized>],
+        expect: Expect,
         start_of: impl Fn(usize) -> Option<Descent<'a>>,
     ) -> Leads {
         let pages = &self.base.pages;
@@ -143,9 +148,11 @@ impl<'a> View<'a> {
         }
         let mut leads = [None; GROUP_KEYS];
         for ((lead, listed), Hashed { hash, .. }) in leads.iter_mut().zip(&listed).zip(group) {
-            *lead = listed.map(|(listed, is_last)| Lead { leaf: listed.leaf(*hash), is_last });
-            lead.inspect(|lead| lead.leaf.prefetch(pages));
+            *lead =
+                listed.map(|(listed, is_last)| Lead { leaf: listed.leaf(*hash, expect), is_last });
         }
+        // Apart, as a short loop keeps more of these under way at once.
+        leads.iter().flatten().for_each(|lead| lead.leaf.prefetch(pages));
         leads
     }
 

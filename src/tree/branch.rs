@@ -5,7 +5,7 @@
 //! Where the child is a leaf in hash order, its [guide](super::guide) follows the pointer.
 
 use zerocopy::big_endian::U64;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, Immutable, KnownLayout, Unaligned};
 
 use super::guide::Guide;
 use super::{Page, Tree};
@@ -74,9 +74,7 @@ impl<'a> Page<'a> {
         out.clear();
         let stored = self.entry(index)?.pair.value().get(size_of::<BlockRef>()..)?;
         if !stored.is_empty() {
-            let (guide, table) = Guide::read_from_bytes(stored).ok()?.detach(branch)?;
-            out.extend_from_slice(guide.as_bytes());
-            out.extend_from_slice(table);
+            Guide::read_from_bytes(stored).ok()?.detach(branch, out)?;
         }
         Some(())
     }

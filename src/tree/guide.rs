@@ -2,8 +2,9 @@
 //!
 //! For each entry of a leaf the branch keeps a *tag*, one byte of the hash. Other bits of the hash
 //! cut the entries into *groups* of four to eight. A lookup compares its tag with one group's,
-//! and so learns which entry to read, or for 98 in 100 absent keys that there is none. Where entries
-//! are long, another byte costs little, and a second tag rules out all but one in ten thousand.
+//! and so learns which entry to read, or for 98 in 100 absent keys that there is none. Where
+//! entries are long, another byte costs little, and a *second tag* rules out all but one in ten
+//! thousand. Second tags lie apart, so that they stay out of the processor's cache.
 //!
 //! The tags are here and not in the leaf because together they are small: a few million stay in
 //! cache, and all stay in memory beside an index that does not. They are the table's filter too.
@@ -15,7 +16,7 @@ use super::page::{HEADER_BYTES, Slot};
 use super::tags::{self, tags_of};
 
 const FEWEST_ENTRIES_PER_GROUP: usize = 4;
-/// Shorter entries would pay too much for a second tag, in size and in cache.
+/// Shorter entries would pay too much for a second tag.
 const SHORTEST_ENTRY_WITH_TWO_TAGS: usize = 40;
 /// The key length of a leaf with slots.
 const VARIED: u16 = u16::MAX;
@@ -23,14 +24,14 @@ const VARIED: u16 = u16::MAX;
 /// Follows the pointer to a leaf. Its *table* lies in the branch's trailer:
 ///
 /// ```text
-/// table = start:u16{last_group + 2} group*
-/// group = tag{its entries} [second_tag{its entries}]
+/// trailer = table* second_tag*
+/// table   = start:u16{last_group + 2} tag{entry count} [second_tags_offset:u32]
 /// ```
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(super) struct Guide {
     /// From the start of the branch.
-    pub(super) table_offset: U32,
+    table_offset: U32,
     key_len: U16,
     /// The mean, in a leaf with slots.
     entry_len: U16,
@@ -49,6 +50,56 @@ pub(super) struct Candidates {
     pub(super) bits: u16,
 }
 
+/// What a lookup is likely to come to. Only a miss is worth reading second tags for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expect {
+    Hit,
+    Miss,
+}
+
+/// What [`Guide::put`] gave, in its parts.
+pub(super) struct Detached<'a> {
+    guide: Guide,
+    table: &'a [u8],
+    second_tags: &'a [u8],
+}
+
+impl<'a> Detached<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (guide, rest) = Guide::read_from_prefix(bytes).ok()?;
+        let (starts, _) = guide.table(rest)?;
+        let (table, second_tags) =
+            rest.split_at_checked(size_of_val(starts) + entry_count(starts))?;
+        Some(Self { guide, table, second_tags })
+    }
+
+    /// Lays out a trailer that starts at `start` in its branch, and the guides that point to it.
+    pub(super) fn attach(all: &[Self], start: usize) -> (Vec<Guide>, Vec<u8>) {
+        let table_bytes =
+            |one: &Self| one.table.len() + usize::from(one.guide.has_two_tags()) * size_of::<U32>();
+        let second_tags_start = start + all.iter().map(table_bytes).sum::<usize>();
+        let (mut guides, mut trailer, mut second_tags) = (Vec::new(), Vec::new(), Vec::new());
+        for one in all {
+            guides.push(Guide {
+                table_offset: U32::new((start + trailer.len()) as u32),
+                ..one.guide
+            });
+            trailer.extend_from_slice(one.table);
+            if one.guide.has_two_tags() {
+                trailer.extend(((second_tags_start + second_tags.len()) as u32).to_le_bytes());
+                second_tags.extend_from_slice(one.second_tags);
+            }
+        }
+        trailer.append(&mut second_tags);
+        (guides, trailer)
+    }
+}
+
+#[inline(always)]
+fn entry_count(starts: &[U16]) -> usize {
+    starts.last().map_or(0, |end| end.get().into())
+}
+
 impl Guide {
     /// Knows nothing, and so leaves the places of entries to the leaf's header.
     #[inline(always)]
@@ -56,7 +107,7 @@ impl Guide {
         Self { key_len: VARIED.into(), ..Self::default() }
     }
 
-    /// Appends the guide and its table, for a leaf with these ranks and `body_len` bytes of
+    /// Appends the guide, its table and any second tags, for a leaf with these ranks and `body_len` bytes of
     /// entries. `uniform_key_len` is given if the leaf has no slots.
     pub(super) fn put(
         out: &mut Vec<u8>,
@@ -88,26 +139,15 @@ impl Guide {
             start = end.max(start);
             out.extend_from_slice(&start.to_le_bytes());
         }
-        if !guide.has_two_tags() {
-            return out.extend(ranks.map(|rank| tags_of(rank)[0]));
-        }
-        let ranks: Vec<_> = ranks.collect();
-        for group in ranks.chunk_by(|a, b| guide.group_of(*a) == guide.group_of(*b)) {
-            out.extend(
-                [0, 1].iter().flat_map(|&n| group.iter().map(move |&rank| tags_of(rank)[n])),
-            );
+        out.extend(ranks.clone().map(|rank| tags_of(rank)[0]));
+        if guide.has_two_tags() {
+            out.extend(ranks.map(|rank| tags_of(rank)[1]));
         }
     }
 
     #[inline(always)]
     fn has_two_tags(&self) -> bool {
         self.entry_len() >= SHORTEST_ENTRY_WITH_TWO_TAGS
-    }
-
-    /// What the tags of so many entries take.
-    #[inline(always)]
-    fn tag_bytes(&self, entry_count: usize) -> usize {
-        entry_count << u8::from(self.has_two_tags())
     }
 
     #[inline(always)]
@@ -129,32 +169,47 @@ impl Guide {
         let (group, table) = (self.group_of(rank), self.table_offset.get() as usize);
         let tags = table
             + 2 * (usize::from(self.last_group) + 2)
-            + self.tag_bytes(group * usize::from(self.group_size) / 16);
+            + group * usize::from(self.group_size) / 16;
         [table + 2 * group, tags.wrapping_sub(12), tags + 24]
     }
 
-    /// What [`Self::put`] gave, in two parts.
-    pub(super) fn detach(self, branch: &[u8]) -> Option<(Self, &[u8])> {
-        let (starts, _) = self.table(branch)?;
-        let len = size_of_val(starts) + self.tag_bytes(starts.last()?.get().into());
-        let table = branch[self.table_offset.get() as usize..].get(..len)?;
-        Some((Self { table_offset: U32::ZERO, ..self }, table))
+    /// The leaf's second tags, with all that follows them. Requires that it has some.
+    fn second_tags<'a>(&self, branch: &'a [u8]) -> Option<&'a [u8]> {
+        let (starts, tags) = self.table(branch)?;
+        let (offset, _) = U32::read_from_prefix(tags.get(entry_count(starts)..)?).ok()?;
+        branch.get(offset.get() as usize..)
+    }
+
+    /// Appends what [`Self::put`] gave.
+    pub(super) fn detach(self, branch: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let (starts, tags) = self.table(branch)?;
+        out.extend_from_slice(Self { table_offset: U32::ZERO, ..self }.as_bytes());
+        out.extend_from_slice(starts.as_bytes());
+        out.extend_from_slice(tags.get(..entry_count(starts))?);
+        if self.has_two_tags() {
+            out.extend_from_slice(self.second_tags(branch)?.get(..entry_count(starts))?);
+        }
+        Some(())
     }
 
     /// Returns `None` for a group too large for one probe, which the leaf must be searched for.
     #[inline(always)]
-    pub(super) fn candidates(&self, branch: &[u8], rank: u64) -> Option<Candidates> {
+    pub(super) fn candidates(
+        &self,
+        branch: &[u8],
+        rank: u64,
+        expect: Expect,
+    ) -> Option<Candidates> {
         let (starts, all_tags) = self.table(branch)?;
         let group = self.group_of(rank);
         let Some([first, end]) = starts.get(group..).and_then(<[_]>::first_chunk) else {
             return Some(Candidates::default());
         };
         let count = usize::from(end.get().wrapping_sub(first.get()));
-        let group_tags = all_tags.get(self.tag_bytes(first.get().into())..)?;
-        let [tag, second_tag] = tags_of(rank);
-        let mut bits = tags::matches(group_tags, count, tag);
-        if self.has_two_tags() {
-            bits &= tags::matches(group_tags.get(count..)?, count, second_tag);
+        let ([tag, second_tag], group_tags) = (tags_of(rank), usize::from(first.get())..);
+        let mut bits = tags::matches(all_tags.get(group_tags.clone())?, count, tag);
+        if expect == Expect::Miss && self.has_two_tags() && bits != 0 {
+            bits &= tags::matches(self.second_tags(branch)?.get(group_tags)?, count, second_tag);
         }
         (count <= tags::WINDOW).then_some(Candidates { first: first.get(), bits })
     }

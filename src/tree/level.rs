@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
 use super::Entry;
-use super::guide::Guide;
+use super::guide::{Detached, Guide};
 use super::page::{HEADER_BYTES, Header, Slot};
 use crate::limits::PAGE_BYTES;
 use crate::order::Position;
@@ -213,14 +213,15 @@ impl Level {
         let slot_bytes = if is_uniform { 0 } else { size_of::<Slot>() };
         let trailer_start = HEADER_BYTES
             + items.iter().map(|item| item.key_len() + VALUE_BYTES + slot_bytes).sum::<usize>();
-        let (mut trimmed, mut trailer) = (Self::new(Role::Branches), Vec::new());
-        for pair in cut.items.clone().map(|index| self.entry(index).pair) {
-            let (pointer, rest) = pair.value().split_at(size_of::<BlockRef>());
-            let (mut guide, table) =
-                Guide::read_from_prefix(rest).expect("each leaf came with a guide");
-            guide.table_offset.set((trailer_start + trailer.len()) as u32);
-            trailer.extend_from_slice(table);
-            trimmed.push(0, &[pair.key(), pointer, guide.as_bytes()], pair.key_len, false);
+        let pairs = || cut.items.clone().map(|index| self.entry(index).pair);
+        let detached: Option<Vec<_>> =
+            pairs().map(|pair| Detached::parse(&pair.value()[size_of::<BlockRef>()..])).collect();
+        let (guides, trailer) =
+            Detached::attach(&detached.expect("each leaf came with a guide"), trailer_start);
+        let mut trimmed = Self::new(Role::Branches);
+        for (pair, guide) in pairs().zip(guides) {
+            let key_and_pointer = &pair.bytes[..pair.key_len + size_of::<BlockRef>()];
+            trimmed.push(0, &[key_and_pointer, guide.as_bytes()], pair.key_len, false);
         }
         trimmed.encode_entries(&Cut { items: 0..items.len(), is_uniform }, &trailer, out);
     }

@@ -9,7 +9,7 @@
 use super::branch::{GuidedChild, PlainChild};
 use super::leaf::{find_among, prefetch_entry};
 use super::page::{HEADER_BYTES, prefetch_pivots};
-use super::{Entry, Leaf, Page, Stored, Tree};
+use super::{Entry, Expect, Leaf, Page, Stored, Tree};
 use crate::error::Result;
 use crate::order::{Order, Position};
 use crate::pager::Pages;
@@ -90,9 +90,10 @@ impl Listed<'_> {
         self,
         pages: &'a Pages,
         at: Position<'_>,
+        expect: Expect,
     ) -> Option<Option<Entry<'a>>> {
         let GuidedChild { block, guide, .. } = self.child;
-        let candidates = guide.candidates(self.branch, at.rank)?;
+        let candidates = guide.candidates(self.branch, at.rank, expect)?;
         if candidates.bits == 0 {
             return Some(None);
         }
@@ -101,9 +102,9 @@ impl Listed<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn leaf(self, rank: u64) -> Leaf {
+    pub(crate) fn leaf(self, rank: u64, expect: Expect) -> Leaf {
         let GuidedChild { block, guide, .. } = *self.child;
-        Leaf::guided(block, guide, guide.candidates(self.branch, rank))
+        Leaf::guided(block, guide, guide.candidates(self.branch, rank, expect))
     }
 }
 
@@ -134,7 +135,7 @@ impl Tree {
                 && let Some(listed) =
                     GuidedBranch::new(&block, fraction).and_then(|branch| branch.listed(at.rank))
             {
-                return Ok(listed.leaf(at.rank));
+                return Ok(listed.leaf(at.rank, Expect::Miss));
             }
             if is_large {
                 prefetch_pivots(&block);

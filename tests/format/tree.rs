@@ -123,12 +123,10 @@ fn candidates(guide: &[u8], branch: &[u8], rank: u64) -> Vec<usize> {
     let starts: Vec<_> = (0..last_group + 2).map(|_| table.size(2)).collect();
     let group = usize::from(((rank >> shift) as u8).wrapping_sub(first_group as u8));
     let members = if group <= last_group { starts[group]..starts[group + 1] } else { 0..0 };
-    let has_tags = |index: usize| match entry_len {
-        ..40 => table.0[index] == rank as u8,
-        _ => {
-            [members.start, members.end].map(|at| table.0[at + index])
-                == (rank as u16).to_le_bytes()
-        }
+    let tags = table.bytes(starts[last_group + 1]);
+    let second_tags = (entry_len >= 40).then(|| &branch[table.size(4)..]);
+    let has_tags = |index: usize| {
+        tags[index] == rank as u8 && second_tags.is_none_or(|tags| tags[index] == (rank >> 8) as u8)
     };
-    members.clone().filter(|&index| has_tags(index)).collect()
+    members.filter(|&index| has_tags(index)).collect()
 }
