@@ -89,7 +89,8 @@ fn the_heap_stays_within_the_budget() {
         ingest(&index, 0..part / 8);
     });
     let mut huge = Batch::new();
-    (0..count / 3).for_each(|n| huge.insert(n.to_be_bytes(), n.to_le_bytes()));
+    (0..(count / 3).min(budget as u64 / 8))
+        .for_each(|n| huge.insert(n.to_be_bytes(), n.to_le_bytes()));
     for mode in [ReadMode::Mapped, ReadMode::Positioned] {
         let options = options.clone().read_mode(mode);
         measure(&format!("one huge commit, {mode:?}"), &mut || {

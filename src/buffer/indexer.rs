@@ -117,6 +117,10 @@ impl Indexer {
         }
     }
 
+    pub(crate) fn larger(&self) -> Option<&SpareSlots> {
+        self.larger.as_ref()
+    }
+
     /// Follows the log for the last time.
     pub(crate) fn freeze(&mut self, log: &LogView) {
         (self.buffer.log, self.larger) = (log.clone(), None);

@@ -80,8 +80,8 @@ impl Engine {
     /// The heap of the next generation's slots, which no version holds.
     pub(crate) fn spare_slot_bytes(&self) -> usize {
         let state = self.lock();
-        let spare = state.active.as_ref().and_then(|active| active.spare_slots.as_ref());
-        spare.map_or(0, SpareSlots::heap_bytes)
+        let spares = state.active.iter().flat_map(|g| [g.spare_slots.as_ref(), g.indexer.larger()]);
+        spares.flatten().map(SpareSlots::heap_bytes).sum()
     }
 
     /// Hands the active generation, if there is one, to the checkpoint. Requires none frozen.
