@@ -121,7 +121,7 @@ impl<'a> Set<'a> {
                 if first.is_empty() || member >= first { visit(member) } else { Ok(()) }
             }),
             Self::Large(set) => {
-                let wanted = Span { start: Order::Bytes.position(first), end: None };
+                let wanted = Span::onward(Order::Bytes.position(first));
                 set.tree.scan(pages, Order::Bytes, Span::ALL, wanted, &mut |entry| {
                     visit(entry.pair.key())
                 })
@@ -146,8 +146,9 @@ pub(crate) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
     }
 }
 
+/// Takes a member off the front of a small set.
 #[inline(always)]
-fn take_member<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn take_member<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = take_varint(bytes)?;
     bytes.split_off(..len as usize)
 }

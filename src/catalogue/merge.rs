@@ -39,7 +39,7 @@ impl StoredTable {
             |merge, bucket, old, changes| {
                 let (pages, order) = (&merge.pages, merge.table.id.order(plan.hasher));
                 match Routed::take(changes, pages, order, bucket, old, allowance)? {
-                    Some(sorted_out) => merge.keep_apart(bucket, old, &sorted_out),
+                    Some(routed) => merge.keep_apart(bucket, old, &routed),
                     None => merge.fold(bucket, old, changes),
                 }
             },

@@ -17,7 +17,7 @@ pub(crate) use changes::Changes;
 use changes::Listed;
 use edits::TableEdits;
 pub(crate) use edits::stays_inline;
-pub(crate) use external::{Set, free_tree, long_value_block, makes_sense, read_value};
+pub(crate) use external::{Set, free_tree, long_value_block, makes_sense, read_value, take_member};
 pub(crate) use table::{Plan, Rework, StoredTable};
 
 use crate::error::Result;

@@ -75,22 +75,21 @@ impl<'a> Routed<'a> {
             }
             let leaf =
                 trees.main.leaf_for(pages, change.position(), bucket.fraction(change.rank))?;
-            suspects.extend(leaf.needed_block().map(|block| (taken.len(), block)));
+            suspects.extend(leaf.needed_block().map(|block| (taken.len(), block, leaf)));
             taken.push(change);
             rest.advance()?;
         }
         *changes = rest;
 
-        pages.will_read_if_cold(suspects.iter().map(|(_, block)| *block));
+        pages.will_read_if_cold(suspects.iter().map(|(_, block, _)| *block));
         let mut is_of_main = vec![false; taken.len()];
         let mut checked = None;
-        for (index, block) in suspects {
+        for (index, block, leaf) in suspects {
             // Damage since an earlier check would send a stored key's change to the wrong tree.
             if checked.replace(block) != Some(block) {
                 pages.read(block, Check::Always)?;
             }
-            is_of_main[index] =
-                trees.main.find(pages, order, taken[index].record.pair.key())?.is_some();
+            is_of_main[index] = leaf.find(pages, order, taken[index].position())?.is_some();
         }
         let mut is_of_main = is_of_main.into_iter();
         let of_main = taken.extract_if(.., |_| is_of_main.next() == Some(true)).collect();

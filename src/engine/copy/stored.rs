@@ -1,12 +1,12 @@
 //! What a table's pages hold, as the changes that would make it again.
 
 use super::Losses;
-use crate::catalogue::{Changes, Set, long_value_block, makes_sense};
+use crate::catalogue::{Changes, Set, long_value_block, makes_sense, take_member};
 use crate::engine::{Start, View};
 use crate::error::Result;
 use crate::order::{Order, Span};
 use crate::pager::{BlockRef, Check, Pager};
-use crate::record::{Change, Op, Pair, Record, take_varint};
+use crate::record::{Change, Op, Pair, Record};
 use crate::tree::{Cursor, Gap};
 
 /// Holds one page of the table and one of a set. A long value stays where it is until written.
@@ -65,8 +65,8 @@ impl<'a> StoredChanges<'a> {
     fn next_member(&mut self) -> Result<(), Box<Gap>> {
         let (small_set, read_bytes) = &mut self.small_set;
         let mut rest = &small_set[*read_bytes..];
-        let member = match take_varint(&mut rest) {
-            Some(len) => rest.split_off(..len as usize),
+        let member = match take_member(&mut rest) {
+            Some(member) => Some(member),
             None => {
                 let of_key = |gap: Box<Gap>| Gap { ranks: self.rank..=self.rank, ..*gap };
                 self.large_set.next().map_err(of_key)?.map(|(_, member)| member.pair.key())
