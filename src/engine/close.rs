@@ -43,8 +43,10 @@ impl Engine {
             writable => writable?,
         }
         if self.config.keep_log && self.has_its_names()? {
-            self.sync_for_root(turn)?;
-            self.change_store(|_| Ok(()))?;
+            if self.journal.log_usage().log_bytes > 0 {
+                self.sync_for_root(turn)?;
+                self.change_store(|_| Ok(()))?;
+            }
         } else {
             self.drain(turn)?;
             self.drop_abandoned_tables()?;

@@ -19,7 +19,8 @@ pub const MIN_MEMORY_BYTES: usize = 4 << 20;
 /// The memory budget unless one is chosen: 256 MiB.
 pub const DEFAULT_MEMORY_BYTES: usize = 256 << 20;
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+/// The version that is written. Each is a superset of the one before it.
+pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(crate) const PAGE_BYTES: usize = 4096;
 /// A longer value gets pages of its own, and leaves less than a quarter of them unused.
 pub(crate) const MAX_INLINE_VALUE_BYTES: usize = 3 * PAGE_BYTES;

@@ -139,6 +139,11 @@ impl Store {
     /// Runs `edit` and publishes what it did. If `edit` fails, it has done nothing.
     pub(crate) fn change<T>(&mut self, edit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.published.check_not_overwritten()?;
+        // Every write starts here, even a commit, whose log needs a root. So an earlier release
+        // refuses the file before there is a record or a page that it could misread.
+        if self.root.upgrade() {
+            self.publish(false)?;
+        }
         self.reclaim()?;
         let before = self.save_point();
         let written_pages = self.pager.written_pages();

@@ -26,16 +26,17 @@ struct Frame {
     magic: [u8; 12],
     /// Of the rest of the page.
     crc: U32,
-    version: U32,
-    /// A bit for each extension that a reader must know. None is defined.
-    features: U32,
 }
 
-const CHECKED_FROM: usize = std::mem::offset_of!(Frame, version);
+const CHECKED_FROM: usize = size_of::<Frame>();
 
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct Root {
+    /// Every format version has this field and the next in the same place.
+    version: U32,
+    /// A bit for each extension that a reader must know. None is defined.
+    features: U32,
     /// Counts from 1.
     pub(crate) sequence: U64,
     pub(crate) hash_secret: U128,
@@ -73,14 +74,13 @@ impl RootCopy {
             return Self::Foreign;
         };
         let is_intact = frame.crc == crc32fast::hash(&page[CHECKED_FROM..]);
-        let (version, features) = (frame.version.get(), frame.features.get());
         match Root::read_from_prefix(rest) {
-            _ if version > FORMAT_VERSION || features != 0 => {
-                Self::Newer { version, features, is_intact }
+            Ok((Root { version, features, .. }, _))
+                if version > FORMAT_VERSION || features != 0 =>
+            {
+                Self::Newer { version: version.get(), features: features.get(), is_intact }
             }
-            Ok((root, _)) if is_intact && version == FORMAT_VERSION && root.makes_sense() => {
-                Self::Valid(root)
-            }
+            Ok((root, _)) if is_intact && root.makes_sense() => Self::Valid(root),
             _ => Self::Damaged,
         }
     }
@@ -101,7 +101,13 @@ impl Root {
 
     pub(crate) fn new(hash_secret: u128, hash_mask: u64) -> Self {
         let (hash_secret, hash_mask) = (hash_secret.into(), hash_mask.into());
-        Self { hash_secret, hash_mask, page_count: FIRST_DATA_PAGE.0.into(), ..Self::new_zeroed() }
+        let (version, page_count) = (FORMAT_VERSION.into(), FIRST_DATA_PAGE.0.into());
+        Self { version, hash_secret, hash_mask, page_count, ..Self::new_zeroed() }
+    }
+
+    /// Moves to the format version that this release writes, and says whether that is a change.
+    pub(crate) fn upgrade(&mut self) -> bool {
+        std::mem::replace(&mut self.version, FORMAT_VERSION.into()) != FORMAT_VERSION
     }
 
     /// The newest root, and the copy that may be overwritten while it stands.
@@ -156,12 +162,7 @@ impl Root {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let frame = Frame {
-            magic: MAGIC,
-            crc: U32::ZERO,
-            version: FORMAT_VERSION.into(),
-            features: U32::ZERO,
-        };
+        let frame = Frame { magic: MAGIC, crc: U32::ZERO };
         let mut page = [frame.as_bytes(), self.as_bytes()].concat();
         page.resize(PAGE_BYTES, 0);
         let crc = crc32fast::hash(&page[CHECKED_FROM..]).into();
@@ -191,8 +192,9 @@ impl Root {
 
     /// Whether `map` shows this root, which was read from its file, or a later one.
     pub(crate) fn is_shown_by(&self, map: &Mapping) -> bool {
+        let offset = size_of::<Frame>() + std::mem::offset_of!(Self, sequence);
         [0, PAGE_BYTES].into_iter().any(|copy| {
-            let [low, high] = [0, 4].map(|half| map.live_word(copy + size_of::<Frame>() + half));
+            let [low, high] = [0, 4].map(|half| map.live_word(copy + offset + half));
             u64::from(high) << 32 | u64::from(low) >= self.sequence.get()
         })
     }
@@ -203,7 +205,8 @@ impl Root {
     }
 
     fn makes_sense(&self) -> bool {
-        (1..u64::MAX / 4).contains(&self.sequence.get())
+        self.version != 0
+            && (1..u64::MAX / 4).contains(&self.sequence.get())
             && self.first_generation < MAX_COUNT
             && (FIRST_DATA_PAGE.0..u32::MAX).contains(&self.page_count.get())
             && usize::from(self.log_count) <= self.logs.len()

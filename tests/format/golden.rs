@@ -6,14 +6,17 @@
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
 
 use hashindex::kind::{Multi, Ordered};
 use hashindex::limits::Geometry;
+use hashindex::storage::sim::{CallKind, Moment, SimDisk};
 use hashindex::{Checkpoints, HashIndex, ReadMode};
 use tempfile::TempDir;
 
 use crate::history::{History, Sizes};
 use crate::reader::{Reader, Values};
+use crate::tree::PAGE_BYTES;
 
 const CURRENT: &str = "v1";
 const RELEASED: [&str; 1] = [CURRENT];
@@ -100,6 +103,74 @@ fn released_files_open_whole_and_take_writes() {
                 assert_holds(&options.open(&path).unwrap(), &history);
             }
         }
+    }
+}
+
+/// A simulated disk with the files of `version` in its top folder.
+fn disk_with(version: &str) -> SimDisk {
+    let disk = SimDisk::new(0);
+    for entry in folder_of(version).read_dir().unwrap().map(Result::unwrap) {
+        disk.replace_file(entry.file_name(), &fs::read(entry.path()).unwrap());
+    }
+    disk
+}
+
+/// The format version in each copy of the root.
+fn versions(disk: &SimDisk, path: &str) -> [u8; 2] {
+    let file = disk.read_file(path).unwrap();
+    [file[16], file[PAGE_BYTES + 16]]
+}
+
+#[test]
+fn reading_leaves_a_file_at_its_version() {
+    let disk = disk_with("v1");
+    let options = HashIndex::options().storage(disk.clone());
+    let (closed, crashed) = (Ending::Closed.file_name(), Ending::Crashed.file_name());
+    let read = |index: hashindex::Result<HashIndex>, path| {
+        let index = index.unwrap();
+        assert!(index.iter().count() > 0);
+        index.close().unwrap();
+        assert!(disk.read_file(path) == fs::read(folder_of("v1").join(path)).ok());
+    };
+    read(options.open_read_only(closed), closed);
+    read(options.open_read_only(crashed), crashed);
+    read(options.open(closed), closed);
+    read(options.clone().keep_log(true).open(closed), closed);
+}
+
+#[test]
+fn both_roots_are_upgraded_before_a_record_or_page_is_written_and_a_power_cut_loses_nothing() {
+    for (ending, starts_with_pages) in
+        [(Ending::Closed, false), (Ending::Closed, true), (Ending::Crashed, false)]
+    {
+        let (history, disk, path) = (write(ending), disk_with("v1"), ending.file_name());
+        let options = HashIndex::options().checkpoints(Checkpoints::Manual);
+        let (to_test, images) = channel();
+        disk.observe(move |disk, call, moment| {
+            let cuts = (0..4).map(|seed| disk.after_power_cut(call.step * 4 + seed));
+            let is_page = call.range.as_ref().is_some_and(|at| at.start >= 2 * PAGE_BYTES as u64);
+            // Recovery writes the old log's own bytes again.
+            let is_new = if call.path.ends_with(path) { is_page } else { ending == Ending::Closed };
+            if call.kind == CallKind::Write && is_new {
+                cuts.for_each(|image| assert_eq!(versions(&image, path), [2, 2]));
+            } else if moment == Moment::After {
+                cuts.for_each(|image| to_test.send(image).unwrap());
+            }
+        });
+        let index = options.clone().storage(disk.clone()).open(path).unwrap();
+        match starts_with_pages {
+            true => drop(index.open_or_create_table::<Multi>("later").unwrap()),
+            false => _ = index.remove("an absent key").unwrap(),
+        }
+        disk.stop_observing();
+        assert_eq!(versions(&disk, path), [2, 2]);
+
+        let mut seen = Vec::new();
+        for image in images {
+            seen.push(versions(&image, path).iter().sum::<u8>());
+            assert_holds(&options.clone().storage(image).open(path).unwrap(), &history);
+        }
+        assert!((2..=4).all(|sum| seen.contains(&sum)), "a stage of the upgrade was not cut");
     }
 }
 

@@ -161,7 +161,7 @@ fn newest_root(file: &[u8]) -> Input<'_> {
     let copies = file.chunks(PAGE_BYTES).take(2).filter(is_intact);
     let page = copies.max_by_key(|page| Input(&page[24..]).number(8)).expect("a copy is intact");
     let mut root = Input(&page[16..]);
-    assert_eq!((root.number(4), root.number(4)), (1, 0), "the version and the features");
+    assert!(matches!((root.number(4), root.number(4)), (1 | 2, 0)), "the version and the features");
     root
 }
 
