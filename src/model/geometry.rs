@@ -9,6 +9,8 @@ pub struct Geometry {
     pub bucket_pages: u64,
     /// The data pages of a table above which its buckets may have overflows.
     pub overflow_above_pages: u64,
+    /// The size of a table, in full checkpoints, from which overflows take updates and removals too.
+    pub shadow_above_checkpoints: u64,
     /// The pages that a checkpoint writes before it publishes a root.
     pub slice_pages: u64,
     /// How far the log may grow beside a small index.
@@ -31,6 +33,7 @@ impl Default for Geometry {
             // A bucket's last leaf and its branch each leave half a page unused.
             bucket_pages: 128,
             overflow_above_pages: 4096,
+            shadow_above_checkpoints: 8,
             slice_pages: 4096,
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,
@@ -48,6 +51,7 @@ impl Geometry {
     pub const TINY: Self = Self {
         bucket_pages: 3,
         overflow_above_pages: 0,
+        shadow_above_checkpoints: 0,
         slice_pages: 2,
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,

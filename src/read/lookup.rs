@@ -78,7 +78,7 @@ impl<'a> View<'a> {
         }
         let Some((trees, fraction)) = self.quick_bucket(at.rank) else { return Quick::Unchecked };
         let (pages, expect) = (&self.base.pages, EXPECTED.get());
-        let mut tree = &trees.main;
+        let mut tree = trees.first();
         loop {
             let Some(branch) = tree.quick_branch(pages, fraction) else { return Quick::Unchecked };
             let Some(listed) = branch.listed(at.rank) else { return Quick::Unchecked };
@@ -86,6 +86,7 @@ impl<'a> View<'a> {
                 listed.prefetch_guess(pages, at.rank);
             }
             match listed.quick_find(pages, at, expect) {
+                Quick::Found(entry) if entry.is_tombstone() => return Quick::Absent,
                 Quick::Found(entry) => {
                     EXPECTED.set(Expect::Hit);
                     return Quick::Found(entry);
@@ -114,10 +115,10 @@ impl<'a> View<'a> {
     #[inline(never)]
     fn stored_in_full(&self, at: Position<'_>) -> Result<Option<Stored<'a>>> {
         let (pages, (trees, fraction)) = (&self.base.pages, self.bucket_for(at.rank)?);
-        for tree in std::iter::successors(Some(&trees.main), |tree| trees.after(tree)) {
+        for tree in std::iter::successors(Some(trees.first()), |tree| trees.after(tree)) {
             let found = tree.leaf_for(pages, at, fraction)?.find(pages, self.order(), at)?;
-            if found.is_some() {
-                return Ok(found);
+            if let Some(found) = found {
+                return Ok(Some(found).filter(|found| !found.is_tombstone()));
             }
         }
         Ok(None)

@@ -31,12 +31,12 @@ struct Descent<'a> {
 impl<'a> Descent<'a> {
     #[inline(always)]
     fn first((trees, fraction): (&'a Trees, Fraction)) -> Self {
-        Self { tree: &trees.main, fraction, is_last: trees.after(&trees.main).is_none() }
+        Self { tree: trees.first(), fraction, is_last: trees.after(trees.first()).is_none() }
     }
 
     #[inline(always)]
     fn second((trees, fraction): (&'a Trees, Fraction)) -> Option<Self> {
-        let tree = trees.after(&trees.main)?;
+        let tree = trees.after(trees.first())?;
         Some(Self { tree, fraction, is_last: trees.after(tree).is_none() })
     }
 }
@@ -114,6 +114,7 @@ impl<'a> View<'a> {
         let Some(Lead { leaf, is_last }) = lead else { return Quick::Unchecked };
         match leaf.quick_find(&self.base.pages, self.order(), self.sought_by_hash(key, hash).at) {
             Quick::Absent if !is_last => Quick::Unchecked,
+            Quick::Found(entry) if entry.is_tombstone() => Quick::Absent,
             settled => settled,
         }
     }

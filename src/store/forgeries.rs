@@ -101,7 +101,8 @@ fn a_key_in_both_trees_of_a_bucket_is_reported() {
         let main = only_tree(store, "other")?;
         let leaf = store.pager.pages().read(main.top, Check::Always)?.to_vec();
         let overflow = Tree { top: store.pager.write(&leaf)?, ..main };
-        table(store, "other").directory = Directory::of_one_bucket(Trees { main, overflow });
+        table(store, "other").directory =
+            Directory::of_one_bucket(Trees { overflow, ..main.into() });
         Ok(overflow.top.place())
     });
 }

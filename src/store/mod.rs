@@ -130,6 +130,7 @@ impl Store {
             hasher,
             bucket_pages: geometry.bucket_pages.max(2),
             overflow_above_pages: geometry.overflow_above_pages,
+            shadow_above_checkpoints: geometry.shadow_above_checkpoints,
             pause_at_pages,
             fill: Fill::FULL,
             most_threads: self.config.merge_threads(),

@@ -6,13 +6,37 @@
 
 use std::sync::{Arc, OnceLock};
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Bucket, BucketCount, Trees};
 use crate::model::error::Result;
 use crate::pager::{BlockRef, Check, PageReader, PageWriter, Zone};
+use crate::tree::Tree;
 
 const SEGMENT_BUCKETS: u32 = 128;
+/// Set in the stored height of an overflow that [shadows](Trees::shadows).
+const SHADOWS: u8 = 0x80;
+
+/// A bucket as the file holds it: the main tree, then the overflow.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct StoredTrees([Tree; 2]);
+
+impl From<Trees> for StoredTrees {
+    fn from(Trees { main, overflow, shadows }: Trees) -> Self {
+        Self([
+            main,
+            Tree { height: overflow.height | if shadows { SHADOWS } else { 0 }, ..overflow },
+        ])
+    }
+}
+
+impl From<StoredTrees> for Trees {
+    fn from(StoredTrees([main, overflow]): StoredTrees) -> Self {
+        let shadows = overflow.height & SHADOWS != 0;
+        Self { main, overflow: Tree { height: overflow.height & !SHADOWS, ..overflow }, shadows }
+    }
+}
 
 #[derive(Clone, Default)]
 struct Segment {
@@ -36,7 +60,8 @@ impl Segment {
 
     fn read(&self, pages: &PageReader) -> Result<Vec<Trees>> {
         let bytes = pages.read(self.block, Check::Always)?;
-        Ok(<[Trees]>::ref_from_bytes(&bytes).map_err(|_| pages.malformed(self.block))?.to_vec())
+        let stored = <[StoredTrees]>::ref_from_bytes(&bytes);
+        Ok(stored.map_err(|_| pages.malformed(self.block))?.iter().map(|&one| one.into()).collect())
     }
 }
 
@@ -60,7 +85,7 @@ impl Directory {
     /// Reads what [`Self::save`] gave.
     pub(crate) fn decode(count: u32, bytes: &[u8]) -> Option<Self> {
         if count == 1 {
-            return Some(Self::of_one_bucket(Trees::read_from_bytes(bytes).ok()?));
+            return Some(Self::of_one_bucket(StoredTrees::read_from_bytes(bytes).ok()?.into()));
         }
         let count = (2..=BucketCount::MAX.0).contains(&count).then_some(BucketCount(count))?;
         let blocks = <[BlockRef]>::ref_from_bytes_with_elems(bytes, segment_count(count)).ok()?;
@@ -75,14 +100,16 @@ impl Directory {
     /// Writes the changed segments, and appends the pointers to all of them to `out`.
     pub(crate) fn save(&mut self, pager: &mut PageWriter, out: &mut Vec<u8>) -> Result<()> {
         if self.count == BucketCount::ONE {
-            out.extend_from_slice(self.trees(pager.pages(), Bucket(1))?.as_bytes());
+            let trees = self.trees(pager.pages(), Bucket(1))?;
+            out.extend_from_slice(StoredTrees::from(trees).as_bytes());
             return Ok(());
         }
         for segment in &mut self.segments {
             if segment.block.is_none() {
                 let trees = segment.trees(pager.pages())?.to_vec();
+                let stored = Vec::from_iter(trees.iter().copied().map(StoredTrees::from));
                 *segment = Arc::new(Segment {
-                    block: pager.write(trees.as_bytes())?,
+                    block: pager.write(stored.as_bytes())?,
                     trees: trees.into(),
                 });
             }

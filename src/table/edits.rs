@@ -21,6 +21,13 @@ pub(super) struct TableEdits<'a, C> {
     is_paused: bool,
 }
 
+/// Whether a key has an entry once its changes are applied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Present,
+    Absent,
+}
+
 /// What rewriting one key's set needs, kept from key to key.
 struct SetMerger {
     builder: Builder,
@@ -52,19 +59,38 @@ impl<'a, C: Changes> TableEdits<'a, C> {
         self.sets.as_ref().map_or(0, |sets| sets.growth)
     }
 
+    /// The changes that are left.
+    pub(super) fn changes(&self) -> &C {
+        self.changes
+    }
+
+    /// Applies all the changes to the next key, whose entry was `old`.
+    #[inline(always)]
+    pub(super) fn apply_to_key(
+        &mut self,
+        old: Option<Entry<'_>>,
+        out: &mut Builder,
+        pager: &mut PageWriter,
+    ) -> Result<Outcome> {
+        match &mut self.sets {
+            Some(sets) => sets.apply(self.changes, self.pages, old, out, pager),
+            None => self.apply_to_value(old, out, pager),
+        }
+    }
+
     #[inline(always)]
     fn apply_to_value(
         &mut self,
         old: Option<Entry<'_>>,
         out: &mut Builder,
         pager: &mut PageWriter,
-    ) -> Result<()> {
-        let Some(change) = self.changes.current() else { return Ok(()) };
+    ) -> Result<Outcome> {
+        let Some(change) = self.changes.current() else { return Ok(Outcome::Absent) };
         let pair = change.record.pair;
         match old {
             Some(old) if !self.changes.replaces_old_value()? => {
                 out.push(pager, change.rank, old)?;
-                return self.changes.advance();
+                return self.changes.advance().map(|()| Outcome::Present);
             }
             Some(old) if old.is_external => {
                 free_external(self.pages, pager, false, old.pair.value())?
@@ -79,9 +105,9 @@ impl<'a, C: Changes> TableEdits<'a, C> {
                 let block = self.changes.write_value(pager)?;
                 out.push_apart(pager, change.position(), block.as_bytes(), true)?;
             }
-            _ => {}
+            _ => return self.changes.advance().map(|()| Outcome::Absent),
         }
-        self.changes.advance()
+        self.changes.advance().map(|()| Outcome::Present)
     }
 }
 
@@ -98,10 +124,7 @@ impl<C: Changes> Edits for TableEdits<'_, C> {
         out: &mut Builder,
         pager: &mut PageWriter,
     ) -> Result<()> {
-        match &mut self.sets {
-            Some(sets) => sets.apply(self.changes, self.pages, old, out, pager)?,
-            None => self.apply_to_value(old, out, pager)?,
-        }
+        self.apply_to_key(old, out, pager)?;
         self.is_paused = pager.written_pages() >= self.pause_at_pages;
         Ok(())
     }
@@ -117,8 +140,8 @@ impl SetMerger {
         old: Option<Entry<'_>>,
         out: &mut Builder,
         pager: &mut PageWriter,
-    ) -> Result<()> {
-        let Some(Change { rank, record }) = changes.current() else { return Ok(()) };
+    ) -> Result<Outcome> {
+        let Some(Change { rank, record }) = changes.current() else { return Ok(Outcome::Absent) };
         let key_len = record.pair.key_len;
         record.pair.key().clone_into(&mut self.entry);
         let mut set = match old {
@@ -129,7 +152,8 @@ impl SetMerger {
                 let pair = Pair { bytes: &self.entry, key_len };
                 let at = Position { rank, key: pair.key() };
                 if changes.current().is_none_or(|next| next.position() != at) {
-                    return out.push(pager, rank, Entry { pair, is_external: false });
+                    out.push(pager, rank, Entry { pair, is_external: false })?;
+                    return Ok(Outcome::Present);
                 }
                 Set::Small(pair.value())
             }
@@ -164,7 +188,7 @@ impl SetMerger {
             out.push_apart(pager, at, &self.small_set, false)?;
         }
         self.growth = self.growth.wrapping_add(count);
-        Ok(())
+        Ok(if count > 0 { Outcome::Present } else { Outcome::Absent })
     }
 }
 

@@ -1,14 +1,14 @@
 //! Merging sorted changes into a table, bucket by bucket.
 
-use super::routing::{Allowance, Routed};
+use super::routing::{Allowance, Routed, Router};
+use super::shadow::OverflowEdits;
 use super::{Changes, Plan, StoredTable, TableEdits};
 use crate::buffer::{Load, Overlay};
 use crate::model::error::Result;
 use crate::model::order::{OwnedPosition, Position};
-use crate::model::record::Change;
 use crate::pager::{PageReader, PageWriter};
 use crate::table::{Bucket, Trees};
-use crate::tree::{Builder, Fill, Merge, Rewrite, Tally, Tree};
+use crate::tree::{Builder, Fill, Merge, Rewrite, Tally};
 
 /// A checkpoint gets a thread for each so many changes per page of a bucket.
 const CHANGES_PER_THREAD_AND_PAGE: u64 = 32;
@@ -35,7 +35,7 @@ impl StoredTable {
         Ok(())
     }
 
-    /// Merges the changes of a checkpoint from `start` on, a bucket to a thread, and new keys perhaps
+    /// Merges the changes of a checkpoint from `start` on, a bucket to a thread, and perhaps
     /// into the overflows. `generation` is the most that one checkpoint brings. If the plan pauses,
     /// this returns the first change that is left.
     pub(crate) fn merge_checkpoint<'a>(
@@ -47,8 +47,13 @@ impl StoredTable {
     ) -> Result<Option<OwnedPosition>> {
         let (all, buckets) = (changes_from(start)?, self.directory.count());
         let (pages, change_count) = (pager.pages().clone(), all.most_changes() as u64);
-        let (density, allowance) =
-            (self.density(plan, &all, change_count), Allowance::of(self, plan, generation));
+        let density = self.density(plan, &all, change_count);
+        let router = Allowance::of(self, plan, generation).map(|allowance| Router {
+            pages: &pages,
+            order: self.id.order(plan.hasher),
+            holds_sets: self.id.holds_sets(),
+            allowance,
+        });
         // Each job is a bucket that has changes, with those and all that follow them.
         let with_bucket =
             |changes: Overlay<'a>| Some((buckets.bucket_of(changes.current()?.rank), changes));
@@ -63,10 +68,7 @@ impl StoredTable {
         let merged = pager.run_jobs(jobs, (threads, plan.pause_at_pages), |pager, job| {
             let (bucket, mut changes) = job?;
             let merge = BucketMerge::new(self, bucket, &pages, pager, plan)?;
-            let order = self.id.order(plan.hasher);
-            let routed = allowance.map(|allowance| {
-                Routed::take(&mut changes, &pages, order, bucket, merge.old, allowance)
-            });
+            let routed = router.map(|router| router.take(&mut changes, bucket, merge.old));
             let merged = match routed.transpose()?.flatten() {
                 Some(routed) => merge.keep_apart(&routed)?,
                 None => merge.fold(&mut changes, density)?,
@@ -118,7 +120,6 @@ struct BucketMerge<'a> {
     pager: &'a mut PageWriter,
     plan: Plan<'a>,
     out: Builder,
-    member_growth: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,60 +146,57 @@ impl<'a> BucketMerge<'a> {
     ) -> Result<Self> {
         let old = table.directory.trees(pages, bucket)?;
         let out = Builder::new(table.id.order(plan.hasher), plan.fill, Tally::default());
-        Ok(Self { table, bucket, old, pages, pager, plan, out, member_growth: 0 })
+        Ok(Self { table, bucket, old, pages, pager, plan, out })
     }
 
     /// Makes one tree of the bucket and its changes. The plan may pause before the last of them.
     fn fold(mut self, changes: &mut impl Changes, density: Density) -> Result<MergedBucket> {
-        self.push(self.old, changes, density, self.plan.pause_at_pages)?;
+        let (old, span) = (self.old, self.bucket.span());
+        let mut edits = self.edits(changes, self.plan.pause_at_pages);
+        old.fold(self.merge(density), span, &mut edits)?;
         let tree = self.out.finish(self.pager)?;
-        Ok(self.end(tree.into()))
+        Ok(self.end(tree.into(), edits.member_growth()))
     }
 
     /// Changes each of the bucket's trees on its own.
-    fn keep_apart(mut self, changes: &Routed<'_>) -> Result<MergedBucket> {
-        let density = Density::of(changes.of_overflow.len() as u64, changes.overflow_pages);
-        let main = self.change_tree(self.old.main, &changes.of_main, Density::Sparse)?;
-        let overflow = self.change_tree(self.old.overflow, &changes.of_overflow, density)?;
-        Ok(self.end(Trees { main, overflow }))
-    }
-
-    fn end(self, trees: Trees) -> MergedBucket {
-        let Self { bucket, out, member_growth, .. } = self;
-        MergedBucket { bucket, trees, growth: out.tally, member_growth }
-    }
-
-    fn change_tree(
-        &mut self,
-        old: Tree,
-        mut changes: &[Change<'_>],
-        density: Density,
-    ) -> Result<Tree> {
-        if changes.is_empty() {
-            return Ok(old);
+    fn keep_apart(mut self, routed: &Routed<'_>) -> Result<MergedBucket> {
+        let (mut trees, span) = (self.old, self.bucket.span());
+        let (mut of_main, mut of_overflow) = (&routed.of_main[..], &routed.of_overflow[..]);
+        let mut main_edits = self.edits(&mut of_main, u64::MAX);
+        let mut overflow_edits =
+            OverflowEdits::new(self.edits(&mut of_overflow, u64::MAX), &routed.shadowed);
+        if !routed.of_main.is_empty() {
+            self.merge(Density::Sparse).tree(trees.main, span, &mut main_edits)?;
+            trees.main = self.out.finish_with_branch(self.pager)?;
         }
-        self.push(old.into(), &mut changes, density, u64::MAX)?;
-        self.out.finish_with_branch(self.pager)
+        if !routed.of_overflow.is_empty() {
+            let density = Density::of(routed.of_overflow.len() as u64, routed.overflow_pages);
+            self.merge(density).tree(trees.overflow, span, &mut overflow_edits)?;
+            trees.overflow = self.out.finish_with_branch(self.pager)?;
+            trees.shadows |= routed.shadowed.iter().any(Option::is_some);
+        }
+        Ok(self.end(trees, main_edits.member_growth().wrapping_add(overflow_edits.member_growth())))
     }
 
-    fn push(
-        &mut self,
-        old: Trees,
-        changes: &mut impl Changes,
-        density: Density,
-        pause_at_pages: u64,
-    ) -> Result<()> {
-        let Self { table, bucket, pages, pager, plan, out, .. } = self;
+    fn edits<'e, C: Changes>(&self, changes: &'e mut C, pause_at_pages: u64) -> TableEdits<'e, C>
+    where
+        'a: 'e,
+    {
+        TableEdits::new(changes, self.pages, self.table.id.holds_sets(), pause_at_pages)
+    }
+
+    fn merge(&mut self, density: Density) -> Merge<'_> {
+        let Self { table, pages, pager, plan, out, .. } = self;
         let rewrite;
         (rewrite, out.fill) = match density {
             Density::Dense => (Rewrite::AlongEdits, plan.fill),
             Density::Sparse if plan.fill != Fill::FULL => (Rewrite::Nothing, plan.fill),
             Density::Sparse => (Rewrite::Nothing, Fill::Even),
         };
-        let order = table.id.order(plan.hasher);
-        let mut edits = TableEdits::new(changes, pages, table.id.holds_sets(), pause_at_pages);
-        old.fold(Merge { pages, order, rewrite, pager, out }, bucket.span(), &mut edits)?;
-        self.member_growth = self.member_growth.wrapping_add(edits.member_growth());
-        Ok(())
+        Merge { pages, order: table.id.order(plan.hasher), rewrite, pager, out }
+    }
+
+    fn end(self, trees: Trees, member_growth: u64) -> MergedBucket {
+        MergedBucket { bucket: self.bucket, trees, growth: self.out.tally, member_growth }
     }
 }

@@ -1,35 +1,43 @@
-//! A bucket's two trees.
+//! A bucket's two trees, and reading them as one.
 //!
-//! Once a table has far outgrown the log, each checkpoint has a few new keys for every leaf, and
+//! Once a table has far outgrown the log, each checkpoint has a few changes for every leaf, and
 //! would rewrite the whole table for them. They go to a small *overflow* tree instead, which is
-//! *folded* into the main one when it has grown. No key is in both, so neither hides the other,
-//! counts stay exact, and a removal leaves no tombstone.
+//! [folded](super::fold) into the main one when it has grown.
+//!
+//! The overflow is the newer. Where both trees have a key, the overflow's entry *shadows* the main
+//! tree's, and a *tombstone* does so for a removed key. Two rules keep that cheap:
+//!
+//! - A table's tally leaves out shadowed entries and tombstones, so its counts are exact.
+//! - An external entry is never shadowed, so a shadowed entry owns no pages.
 
-use std::cmp::Ordering;
-
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
-
+use super::Set;
 use crate::model::error::Result;
-use crate::model::order::{Order, Position, Span};
-use crate::pager::{Check, PageReader, PageWriter};
-use crate::tree::{Builder, Cursor, Edits, Entry, Flow, Merge, Rewrite, Tree, finished};
+use crate::model::order::{Order, Span};
+use crate::pager::{Check, PageReader};
+use crate::tree::{Cursor, Entry, Flow, Stored, Tally, Tree, finished};
 
-const KEY_IN_BOTH: &str = "a key is stored twice";
+pub(super) const KEY_IN_BOTH: &str = "a key is stored twice";
 
 /// The default is an empty bucket.
-#[derive(
-    Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned,
-)]
-#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Trees {
     pub(crate) main: Tree,
     pub(crate) overflow: Tree,
+    /// Whether the overflow may shadow any entry. If not, no key is in both trees.
+    pub(crate) shadows: bool,
 }
 
 impl From<Tree> for Trees {
     fn from(main: Tree) -> Self {
-        Self { main, overflow: Tree::default() }
+        Self { main, ..Self::default() }
     }
+}
+
+/// What the leaves of a bucket hold that no reader sees.
+#[derive(Default)]
+pub(crate) struct Hidden {
+    pub(crate) tally: Tally,
+    pub(crate) member_count: u64,
 }
 
 impl Trees {
@@ -37,31 +45,20 @@ impl Trees {
         [self.main, self.overflow]
     }
 
+    /// The tree that a lookup asks first: the larger, unless the overflow may shadow it.
+    #[inline(always)]
+    pub(crate) fn first(&self) -> &Tree {
+        if self.shadows { &self.overflow } else { &self.main }
+    }
+
     /// The tree that a lookup asks once `tree`, which is one of these, has lacked its key.
     #[inline(always)]
     pub(crate) fn after(&self, tree: &Tree) -> Option<&Tree> {
-        (!self.overflow.is_empty() && !std::ptr::eq(tree, &self.overflow)).then_some(&self.overflow)
+        let second = if self.shadows { &self.main } else { &self.overflow };
+        (!second.is_empty() && !std::ptr::eq(tree, second)).then_some(second)
     }
 
-    /// Pushes both trees as one, with the edits that lie before the end of `span`.
-    pub(crate) fn fold(
-        self,
-        mut merge: Merge<'_>,
-        span: Span<'_>,
-        edits: &mut impl Edits,
-    ) -> Result<()> {
-        if self.overflow.is_empty() {
-            return merge.tree(self.main, span, edits);
-        }
-        merge.give_up(self.overflow, span)?;
-        let mut overflow = Cursor::new(merge.pages, merge.order, Check::Always);
-        overflow.enter(self.overflow, span, span);
-        overflow.load().map_err(|gap| gap.cause)?;
-        merge.rewrite = Rewrite::Everything;
-        merge.tree(self.main, span, &mut Folding::new(merge.pages, overflow, edits))
-    }
-
-    /// Visits the `wanted` entries of both trees, in order.
+    /// Visits the `wanted` entries that readers see, in order.
     #[inline]
     pub(crate) fn scan(
         self,
@@ -77,11 +74,16 @@ impl Trees {
         let mut overflow = Cursor::new(pages, order, Check::Once);
         overflow.enter(self.overflow, span, wanted);
         overflow.load().map_err(|gap| gap.cause)?;
-        // Visits the overflow up to an entry of the main tree, and then that entry.
-        let mut catch_up = |main: Option<Entry<'_>>| {
+        // Visits the overflow up to an entry of the main tree, and then the newer of that key's two.
+        let mut catch_up = |mut main: Option<Entry<'_>>| {
             let end = main.map(|entry| order.position(entry.pair.key())).or(wanted.end);
-            while let Some((_, entry)) = overflow.front_before(end) {
-                visit(entry)?;
+            while let Some((at, entry)) = overflow.front_up_to(end) {
+                if Some(at) == end && main.take().is_none() {
+                    break;
+                }
+                if !entry.is_tombstone() {
+                    visit(entry)?;
+                }
                 overflow.advance().map_err(|gap| gap.cause)?;
             }
             main.map_or(Ok(()), &mut visit)
@@ -90,75 +92,46 @@ impl Trees {
         catch_up(None)
     }
 
-    /// Fails if a key is in both trees.
-    pub(crate) fn check_apart(
+    /// Adds up the shadowed entries and the tombstones. Fails if any breaks the rules.
+    pub(crate) fn hidden(
         self,
         pages: &PageReader,
         order: Order<'_>,
         span: Span<'_>,
-    ) -> Result<()> {
-        finished(self.overflow.scan(pages, order, span, span, &mut |entry| match self.main.find(
-            pages,
-            order,
-            entry.pair.key(),
-        )? {
-            Some(_) => Err(pages.damaged(self.overflow.top, KEY_IN_BOTH).into()),
-            None => Ok(()),
-        }))
-    }
-}
-
-/// An overflow's entries under other edits, as edits of the main tree.
-struct Folding<'a, E> {
-    pages: &'a PageReader,
-    overflow: Cursor<'a>,
-    edits: &'a mut E,
-    /// The overflow's next entry against the next edit, where either's end comes last.
-    order: Ordering,
-}
-
-impl<'a, E: Edits> Folding<'a, E> {
-    fn new(pages: &'a PageReader, overflow: Cursor<'a>, edits: &'a mut E) -> Self {
-        let mut folding = Self { pages, overflow, edits, order: Ordering::Equal };
-        folding.compare();
-        folding
-    }
-
-    #[inline(always)]
-    fn compare(&mut self) {
-        self.order = match (self.overflow.front(), self.edits.next()) {
-            (Some((folded, _)), Some(edited)) => folded.cmp(&edited),
-            (Some(_), None) => Ordering::Less,
-            (None, _) => Ordering::Greater,
-        };
-    }
-}
-
-impl<E: Edits> Edits for Folding<'_, E> {
-    #[inline(always)]
-    fn next(&self) -> Option<Position<'_>> {
-        if self.order.is_lt() { self.overflow.front().map(|(at, _)| at) } else { self.edits.next() }
-    }
-
-    #[inline]
-    fn apply(
-        &mut self,
-        old: Option<Entry<'_>>,
-        out: &mut Builder,
-        pager: &mut PageWriter,
-    ) -> Result<()> {
-        match self.overflow.front().filter(|_| self.order.is_le()) {
-            None => self.edits.apply(old, out, pager)?,
-            Some(_) if old.is_some() => {
-                return Err(self.pages.damaged(self.overflow.leaf_block(), KEY_IN_BOTH));
+        holds_sets: bool,
+    ) -> Result<Hidden> {
+        let mut hidden = Hidden::default();
+        finished(self.overflow.scan(pages, order, span, span, &mut |newer| {
+            let key = newer.pair.key();
+            let older = self.main.find(pages, order, key)?;
+            self.check_shadowing(pages, newer, older.as_ref().map(|older| older.is_external))?;
+            if let Some(Stored { bytes, .. }) = older {
+                hidden.tally.count_entry(1, key.len() + bytes.len());
+                if holds_sets {
+                    hidden.member_count += Set::Small(&bytes).count(pages)?;
+                }
             }
-            Some((_, entry)) if self.order.is_eq() => self.edits.apply(Some(entry), out, pager)?,
-            Some((at, entry)) => out.push(pager, at.rank, entry)?,
-        }
-        if self.order.is_le() {
-            self.overflow.advance().map_err(|gap| gap.cause)?;
-        }
-        self.compare();
-        Ok(())
+            if newer.is_tombstone() {
+                hidden.tally.count_entry(1, key.len());
+            }
+            Ok(())
+        }))?;
+        Ok(hidden)
+    }
+
+    /// Checks an entry of the overflow, given whether the main tree has its key in an external entry.
+    #[inline]
+    pub(super) fn check_shadowing(
+        &self,
+        pages: &PageReader,
+        newer: Entry<'_>,
+        is_older_external: Option<bool>,
+    ) -> Result<()> {
+        let problem = match is_older_external {
+            None if newer.is_tombstone() => "a tombstone stands for no key",
+            Some(is_external) if is_external || !self.shadows => KEY_IN_BOTH,
+            _ => return Ok(()),
+        };
+        Err(pages.damaged(self.overflow.top, problem))
     }
 }

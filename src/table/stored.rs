@@ -52,6 +52,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) hasher: &'a Hasher,
     pub(crate) bucket_pages: u64,
     pub(crate) overflow_above_pages: u64,
+    pub(crate) shadow_above_checkpoints: u64,
     /// The work pauses once the pager has written this much.
     pub(crate) pause_at_pages: u64,
     /// The fill of leaves that are rewritten in bulk.
@@ -189,7 +190,7 @@ impl StoredTable {
                     let holds_sets = self.id.holds_sets();
                     let mut moved =
                         |tree| external::relocate(tree, span, holds_sets, pages, pager, zone);
-                    Trees { main: moved(old.main)?, overflow: moved(old.overflow)? }
+                    Trees { main: moved(old.main)?, overflow: moved(old.overflow)?, ..old }
                 }
             };
             Ok((trees != old).then_some(MergedBucket {

@@ -13,7 +13,7 @@ use super::{Bucket, LargeSet, Set, StoredTable, long_value_block, makes_sense};
 use crate::model::error::Result;
 use crate::model::order::Span;
 use crate::pager::{BlockRef, PageReader};
-use crate::tree::{Node, Tree, Visited};
+use crate::tree::{Entry, Node, Tree, Visited};
 
 /// Whether the walk goes on to the blocks that a node points to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,8 @@ impl Within<'_> {
         // Only a leaf with slots can mark an entry as external.
         let entries =
             (0..if leaf.has_slots() { leaf.len() } else { 0 }).map(move |n| leaf.entry(n));
-        entries.filter(|entry| entry.is_none_or(|entry| entry.is_external)).map(move |entry| {
+        let points_out = |entry: Entry<'_>| entry.is_external && !entry.is_tombstone();
+        entries.filter(move |entry| entry.is_none_or(points_out)).map(move |entry| {
             let pair = entry.filter(|&entry| makes_sense(entry, self.holds_sets))?.pair;
             let external = match Set::new(pair.value(), self.holds_sets) {
                 Set::Large(set) => External::LargeSet(set),

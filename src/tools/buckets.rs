@@ -43,6 +43,11 @@ impl View<'_> {
         let mut info =
             BucketInfo { hashes: first..=last, keys: 0, used_bytes: 0, branch_pages, data_pages };
         Walk(&self.base.pages).bucket(self.table, bucket, &mut info)?;
+        let trees = self.table.directory.trees(&self.base.pages, bucket)?;
+        if trees.shadows {
+            let hidden = trees.hidden(&self.base.pages, self.order(), bucket.span(), false)?;
+            info.keys = info.keys.saturating_sub(hidden.tally.entries.get());
+        }
         Ok(info)
     }
 

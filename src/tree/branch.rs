@@ -68,6 +68,12 @@ impl<'a> Node<'a> {
         (!block.is_none()).then_some(block)
     }
 
+    /// A child that is a leaf with a guide, and about how many entries it has.
+    pub(super) fn guided_leaf(&self, index: usize) -> Option<(BlockRef, usize)> {
+        let (block, guide) = BlockRef::read_from_prefix(self.entry(index)?.pair.value()).ok()?;
+        Some((block, block.len() / Guide::ref_from_bytes(guide).ok()?.entry_len().max(1)))
+    }
+
     /// Puts in `out` a child's guide, if it has one, as [`Guide::put`] gave it. `branch` is this
     /// page's bytes.
     pub(super) fn copy_guide(&self, index: usize, branch: &[u8], out: &mut Vec<u8>) -> Option<()> {

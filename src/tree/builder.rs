@@ -72,6 +72,13 @@ impl Tally {
         add(&mut self.pages, leaf.page_count() as usize);
         add(&mut self.bytes, leaf.len());
     }
+
+    /// Adds an entry of `len` bytes, or with a `sign` of -1 takes it away, and leaves its leaf be.
+    #[inline]
+    pub(crate) fn count_entry(&mut self, sign: i64, len: usize) {
+        self.entries.set(self.entries.get().wrapping_add_signed(sign));
+        self.bytes.set(self.bytes.get().wrapping_add_signed(sign * len as i64));
+    }
 }
 
 /// What lies before the first entry that waits in the lowest level.

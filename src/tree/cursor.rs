@@ -88,16 +88,16 @@ impl<'a> Cursor<'a> {
         self.entry(self.next_index)
     }
 
-    /// The entry in front, if it lies before `end`.
+    /// The entry in front, unless it lies past `end`.
     #[inline(always)]
-    pub(crate) fn front_before(
+    pub(crate) fn front_up_to(
         &self,
         end: Option<Position<'_>>,
     ) -> Option<(Position<'_>, Entry<'_>)> {
         self.entries
             .get(self.next_index)
             .filter(|next| end.is_none_or(|end| next.rank <= end.rank))?;
-        self.front().filter(|(at, _)| at.is_before(end))
+        self.front().filter(|(at, _)| end.is_none_or(|end| *at <= end))
     }
 
     /// Puts the entry after it in front. Requires one in front.

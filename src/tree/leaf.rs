@@ -51,6 +51,12 @@ pub(crate) struct Stored<'a> {
     pub(crate) is_external: bool,
 }
 
+impl Stored<'_> {
+    pub(crate) fn is_tombstone(&self) -> bool {
+        self.is_external && self.bytes.is_empty()
+    }
+}
+
 impl<'a> From<Entry<'a>> for Stored<'a> {
     #[inline(always)]
     fn from(entry: Entry<'a>) -> Self {

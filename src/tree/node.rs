@@ -63,6 +63,18 @@ pub(crate) struct Entry<'a> {
     pub(crate) is_external: bool,
 }
 
+impl<'a> Entry<'a> {
+    /// The entry that says, in an overflow, that `key` is removed. It is external and has no value.
+    pub(crate) fn tombstone(key: &'a [u8]) -> Self {
+        Self { pair: Pair { bytes: key, key_len: key.len() }, is_external: true }
+    }
+
+    #[inline]
+    pub(crate) fn is_tombstone(self) -> bool {
+        self.is_external && self.pair.value().is_empty()
+    }
+}
+
 /// Methods return `None` where the bytes make no sense.
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {

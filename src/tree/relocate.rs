@@ -38,7 +38,7 @@ pub(crate) fn relocate(
             let (child, span) = page.child(index, tree, span).ok_or_else(malformed)?;
             let moved = relocate(child, span, pages, pager, zone, move_external)?;
             (moved != child).then(|| moved.top.as_bytes().to_vec())
-        } else if entry.is_external {
+        } else if entry.is_external && !entry.is_tombstone() {
             move_external(pager, pointer)?
         } else {
             None

@@ -1,6 +1,6 @@
 //! Reading a tree in order: its entries, or its blocks.
 
-use super::{Entry, Node, Tree};
+use super::{Entry, Node, Tally, Tree};
 use crate::model::error::{Error, Result};
 use crate::model::order::{Order, Span};
 use crate::pager::{Check, PageReader};
@@ -110,16 +110,19 @@ impl Tree {
         Ok(())
     }
 
-    /// The size of all leaves, if the tree is empty or one branch lists them all. Checks that
-    /// branch anew.
-    pub(crate) fn leaf_bytes(self, pages: &PageReader) -> Result<Option<usize>> {
+    /// About what the leaves add up to, if the tree is empty or one branch with guides lists them all.
+    pub(crate) fn tally(self, pages: &PageReader) -> Result<Option<Tally>> {
         if self.height != 1 {
-            return Ok(self.is_empty().then_some(0));
+            return Ok(self.is_empty().then(Tally::default));
         }
-        let block = pages.read(self.top, Check::Always)?;
-        let sum = Node::parse(&block).and_then(|page| {
-            (0..page.len()).map(|index| Some(page.child_block(index)?.len())).sum()
+        let (branch, mut tally) = (pages.read_branch(self.top)?, Tally::default());
+        let sum = Node::parse(&branch).and_then(|node| {
+            (0..node.len()).try_for_each(|index| {
+                let (leaf, entry_count) = node.guided_leaf(index)?;
+                tally.count(1, leaf, entry_count);
+                Some(())
+            })
         });
-        sum.map(Some).ok_or_else(|| pages.malformed(self.top))
+        sum.map(|()| Some(tally)).ok_or_else(|| pages.malformed(self.top))
     }
 }

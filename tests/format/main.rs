@@ -83,6 +83,24 @@ fn buckets_with_overflows_read_back() {
 }
 
 #[test]
+fn overflows_with_updates_and_tombstones_read_back() {
+    let geometry = Geometry { bucket_pages: 128, min_log_bytes: 64 << 20, ..Geometry::TINY };
+    let mut history = History::new(geometry);
+    for (keys, round) in [(0..4000, 1), (0..100, 2), (50..160, 3)] {
+        history.insert(keys, round);
+        history.remove(70 * usize::from(round)..220);
+        history.index.checkpoint().unwrap();
+    }
+    let reader = history.read_back();
+    for name in ["", "multi", "fingerprints"] {
+        let table = reader.table(name);
+        assert!(table.buckets.iter().any(|bucket| bucket.shadows), "{name:?}");
+        assert_eq!(table.stored_len, history.len(name));
+    }
+    history.index.verify().unwrap();
+}
+
+#[test]
 fn keys_whose_hashes_collide_read_back() {
     for hash_mask in [0, 0xf000_0000_0000_0001] {
         read_checkpointed(Geometry { hash_mask, ..Geometry::default() }, 1000);

@@ -42,11 +42,15 @@ pub struct Table {
 pub struct Bucket {
     pub main: Tree,
     pub overflow: Tree,
+    pub shadows: bool,
 }
 
 impl Input<'_> {
     fn bucket(&mut self) -> Bucket {
-        Bucket { main: self.tree(), overflow: self.tree() }
+        let (main, mut overflow) = (self.tree(), self.tree());
+        let shadows = overflow.height >= 128;
+        overflow.height %= 128;
+        Bucket { main, overflow, shadows }
     }
 }
 
@@ -129,10 +133,11 @@ impl Reader {
             ORDERED => prefix(key),
             _ => hash(&self.hash_secret, key) & self.hash_mask,
         };
-        let Bucket { main, overflow } = table.bucket(rank);
+        let Bucket { main, overflow, shadows } = table.bucket(rank);
         let [in_main, in_overflow] = [main, overflow].map(|tree| self.file.find(tree, rank, key));
-        assert!(in_main.is_none() || in_overflow.is_none());
-        match in_main.or(in_overflow) {
+        assert!(in_overflow.is_none() || in_main.is_none_or(|old| shadows && !old.is_external));
+        let is_tombstone = |entry: &Entry<'_>| entry.is_external && entry.value.is_empty();
+        match in_overflow.or(in_main).filter(|entry| !is_tombstone(entry)) {
             Some(entry) if matches!(table.id % 4, MULTI | FINGERPRINTS) => self.members(entry),
             found => found.map(|entry| self.file.value(entry).to_vec()).into_iter().collect(),
         }

@@ -6,7 +6,7 @@ use crate::model::order::{Order, Span};
 use crate::model::record::{Change, Op, Pair, Record};
 use crate::pager::{BlockRef, Check, PageWriter};
 use crate::read::{Start, View};
-use crate::table::{Changes, Set, long_value_block, makes_sense, take_member};
+use crate::table::{BucketCursor, Changes, Set, long_value_block, makes_sense, take_member};
 use crate::tree::{Cursor, Gap};
 
 /// Holds one page of the table and one of a set. A long value stays where it is until written.
@@ -16,16 +16,13 @@ pub(super) struct StoredChanges<'a> {
     losses: &'a mut Losses,
     /// The first rank of the next bucket.
     next_bucket: Option<u64>,
-    /// One for each of a bucket's trees.
-    entries: [Cursor<'a>; 2],
+    entries: BucketCursor<'a>,
     /// The members of the current key that are yet to come, in whichever of these it has.
     large_set: Cursor<'a>,
     small_set: (Vec<u8>, usize),
     /// The current change, which is absent at the end.
     op: Option<Op>,
     rank: u64,
-    /// Of the last entry read, which tells a key that is in both trees.
-    last_rank: Option<u64>,
     pair: Vec<u8>,
     key_len: usize,
 }
@@ -41,12 +38,11 @@ impl<'a> StoredChanges<'a> {
             start,
             losses,
             next_bucket: Some(start.at.rank),
-            entries: [(); 2].map(|()| Cursor::new(&view.base.pages, view.order(), Check::Always)),
+            entries: BucketCursor::new(&view.base.pages, view.order(), Check::Always),
             large_set: Cursor::new(&view.base.pages, Order::Bytes, Check::Always),
             small_set: (Vec::new(), 0),
             op: None,
             rank: 0,
-            last_rank: None,
             pair: Vec::new(),
             key_len: 0,
         };
@@ -84,17 +80,9 @@ impl<'a> StoredChanges<'a> {
     /// Takes up the next entry, or opens the next bucket. Says whether there was either.
     fn next_entry(&mut self) -> Result<bool, Box<Gap>> {
         let (pages, holds_sets) = (&self.view.base.pages, self.view.table.id.holds_sets());
-        self.entries.iter_mut().try_for_each(Cursor::load)?;
-        let [main, overflow] = &mut self.entries;
-        let is_overflow_next =
-            overflow.front().is_some_and(|(at, _)| at.is_before(main.front().map(|(at, _)| at)));
-        let entries = if is_overflow_next { overflow } else { main };
-        let block = entries.leaf_block();
-        let Some((at, entry)) = entries.next()? else { return self.open_next_bucket() };
+        let Some((at, entry, block)) = self.entries.next()? else { return self.open_next_bucket() };
         let rank = at.rank;
-        let is_repeated =
-            self.last_rank.replace(rank) == Some(rank) && *at.key == self.pair[..self.key_len];
-        if is_repeated || !makes_sense(entry, holds_sets) {
+        if !makes_sense(entry, holds_sets) {
             return Err(Gap { block, ranks: rank..=rank, cause: pages.malformed(block) }.into());
         }
         (self.rank, self.key_len) = (rank, entry.pair.key_len);
@@ -135,9 +123,7 @@ impl<'a> StoredChanges<'a> {
             let block = directory.blocks().find(|&b| pages.read(b, Check::Always).is_err());
             Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
         })?;
-        for (entries, tree) in self.entries.iter_mut().zip(trees.both()) {
-            entries.enter(tree, bucket.span(), Span::onward(self.start.at));
-        }
+        self.entries.enter(trees, bucket.span(), Span::onward(self.start.at));
         Ok(true)
     }
 

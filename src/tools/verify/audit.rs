@@ -12,7 +12,7 @@ use crate::pager::{BlockRef, Extents, FIRST_DATA_PAGE, PageNo, PageReader};
 use crate::read::Base;
 use crate::table::walk::{Children, Visitor, Walk, Within};
 use crate::table::{Bucket, LargeSet, Set, StoredTable};
-use crate::tree::{Node, Tally, Visited};
+use crate::tree::{Node, Tally, Tree, Visited};
 
 /// Collects the damage in one root's pages. It enters no block twice, so it ends on any input.
 pub(super) struct Audit<'a> {
@@ -27,12 +27,16 @@ pub(super) struct Audit<'a> {
     affects: Option<Affected>,
     /// The order of the tree that is being walked.
     order: Order<'a>,
+    /// The present bucket's overflow, which alone may hold tombstones.
+    overflow: Tree,
     /// What the leaves of the present table, or of the present large set, add up to.
     counts: Counts,
+    /// How much of the present table's leaves no reader sees.
+    hidden: Counts,
 }
 
 /// The figures that a table or a large set also stores.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 struct Counts {
     tally: Tally,
     members: u64,
@@ -48,7 +52,9 @@ impl<'a> Audit<'a> {
             may_have_missed_blocks: false,
             affects: None,
             order: Order::Bytes,
+            overflow: Tree::default(),
             counts: Counts::default(),
+            hidden: Counts::default(),
         }
     }
 
@@ -93,9 +99,10 @@ impl<'a> Audit<'a> {
         (self.order, self.counts) = (table.id.order(&self.base.hasher), Counts::default());
         let found_before = self.found.len();
         Walk(self.pages).table(table, self)?;
-        if self.found.len() == found_before
-            && (self.counts.tally, self.counts.members) != (table.tally, table.member_count)
-        {
+        let mut stored = mem::take(&mut self.hidden);
+        stored.tally.add(table.tally);
+        stored.members = stored.members.wrapping_add(table.member_count);
+        if self.found.len() == found_before && self.counts != stored {
             self.note_pages(self.base.root.catalogue.top.pages(), "a table's counts are wrong");
         }
         Ok(())
@@ -104,7 +111,9 @@ impl<'a> Audit<'a> {
     /// Checks the entries of a leaf, and says whether their pointers can be followed.
     fn check_leaf(&mut self, within: Within<'_>, at: &Visited<'_>, leaf: Node<'_>) -> Result<bool> {
         self.counts.tally.count(1, at.tree.top, leaf.len());
-        let Some(entries) = entries_in_order(leaf, at.span, self.order, within.holds_sets) else {
+        let is_overflow = within.tree == self.overflow;
+        let entries = entries_in_order(leaf, at.span, self.order, within.holds_sets, is_overflow);
+        let Some(entries) = entries else {
             return self.note::<()>(Err(self.pages.malformed(at.tree.top))).map(|_| false);
         };
         self.note(check_lookups(self.pages, within.tree, self.order, at, &entries))?;
@@ -163,10 +172,15 @@ impl Visitor for Audit<'_> {
         self.set_affected(first..=last);
         if let Some(trees) = self.note(table.directory.stored_trees(self.pages, bucket))? {
             let found_before = self.found.len();
+            self.overflow = trees.overflow;
             walk.bucket(table, bucket, self)?;
             if self.found.len() == found_before {
                 self.set_affected(first..=last);
-                self.note(trees.check_apart(self.pages, self.order, bucket.span()))?;
+                let hidden =
+                    trees.hidden(self.pages, self.order, bucket.span(), table.id.holds_sets());
+                let hidden = self.note(hidden)?.unwrap_or_default();
+                self.hidden.tally.add(hidden.tally);
+                self.hidden.members += hidden.member_count;
             }
         } else {
             self.may_have_missed_blocks = true;

@@ -15,12 +15,14 @@ pub(super) fn entries_in_order<'a>(
     span: Span<'_>,
     order: Order<'_>,
     holds_sets: bool,
+    is_overflow: bool,
 ) -> Option<Vec<Placed<'a>>> {
     let mut order_check = OrderCheck::within(span);
     let placed = (0..leaf.len()).map(|index| {
         let entry = leaf.entry(index)?;
         let at = order.position(entry.pair.key());
-        (order_check.step_to(at) && makes_sense(entry, holds_sets)).then_some((at, entry))
+        let is_sound = makes_sense(entry, holds_sets) || is_overflow && entry.is_tombstone();
+        (order_check.step_to(at) && is_sound).then_some((at, entry))
     });
     placed.collect()
 }
