@@ -37,6 +37,12 @@ impl Load {
         Self { entries: 2 * self.entries, ..self }
     }
 
+    /// How much of `limit` this takes, by the measure that is the fuller.
+    pub(crate) fn share_of(self, limit: Self) -> f64 {
+        let share = |part: usize, whole: usize| part as f64 / whole as f64;
+        share(self.log_bytes, limit.log_bytes).max(share(self.entries, limit.entries))
+    }
+
     pub(crate) fn fits_in(self, room: Self) -> bool {
         self.log_bytes <= room.log_bytes && self.entries <= room.entries
     }

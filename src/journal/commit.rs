@@ -1,19 +1,16 @@
 //! Commits: find room, append to the log, enter into the buffer, and wait for as much as was asked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::state::{Locked, State};
-use super::{Commit, Journal, Turn};
+use super::{Commit, Generation, Journal, Turn};
 use crate::buffer::Load;
 use crate::config::Durability;
 use crate::model::error::{Error, Result};
 use crate::wal::HEADER_BYTES;
 
-/// The share of a generation that writers may fill before the checkpoint has made any progress.
-const HEAD_START: f64 = 0.25;
-/// A checkpoint advances a slice at a time. Meanwhile a commit that is ahead of it, and that the
-/// generation has room for, goes on after this long.
-const LONGEST_PACING: Duration = Duration::from_millis(4);
+/// A commit that is ahead of the checkpoint asks for room this often.
+const PACING_STEP: Duration = Duration::from_millis(1);
 /// Entering this many changes takes long enough to have the disk write them meanwhile.
 const OVERLAPPED_ENTRIES: usize = 256;
 /// With a shorter log and a smaller file, the upkeep would have nothing worth a thread.
@@ -112,19 +109,10 @@ impl Journal {
 }
 
 impl State {
-    /// Whether the active generation takes `load` now. Beside a checkpoint, writers get room as
-    /// it advances, so that they are slowed a little rather than stopped for long.
+    /// Whether the active generation takes `load` now. Beside a checkpoint, the pace decides.
     #[inline(always)]
     fn admits(&self, load: Load) -> bool {
-        match self.frozen {
-            Some(_) => self.has_room(load, HEAD_START + (1.0 - HEAD_START) * self.checkpoint_share),
-            None => self.has_room(load, 1.0),
-        }
-    }
-
-    /// Whether `load` fits in this share of the active generation.
-    #[inline(always)]
-    fn has_room(&self, load: Load, share: f64) -> bool {
+        let share = if self.frozen.is_some() { self.pace.granted() } else { 1.0 };
         let Some(used) = self.active.as_ref().map(|active| active.load()) else { return false };
         let fits = |amount: usize, limit: usize| amount as f64 <= limit as f64 * share;
         fits(used.log_bytes + load.log_bytes, self.limit.log_bytes)
@@ -171,9 +159,12 @@ impl Locked<'_> {
             } else if !self.is_checkpointing {
                 return Ok(Some(Need::CheckpointStep));
             }
-            let is_overdue = self.wait_for(&self.journal.checkpoint_advanced, LONGEST_PACING);
-            if is_overdue && self.has_room(commit.load, 1.0) {
-                break;
+            let (now, used) = (Instant::now(), self.active.as_ref().map(Generation::load));
+            let used = used.unwrap_or_default().share_of(self.limit);
+            self.pace.allow_for(used, now);
+            self.pace.catch_up(now);
+            if !self.admits(commit.load) {
+                self.wait_for(&self.journal.checkpoint_advanced, PACING_STEP);
             }
         }
         if !self.tail_takes(commit) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::state::State;
 use super::{Journal, Status, SyncedLog, Turn};
@@ -63,9 +63,7 @@ impl Generation {
 
     /// Requires that none is frozen, as the slots take that one's share of the budget.
     pub(super) fn prepare_successor(&mut self, limit: Load) {
-        let Load { log_bytes, entries } = self.load();
-        let share =
-            (log_bytes as f64 / limit.log_bytes as f64).max(entries as f64 / limit.entries as f64);
+        let share = self.load().share_of(limit);
         if share >= NEARLY_FULL {
             let keys = (self.indexer.keys() as f64 / share) as usize;
             self.spare_slots
@@ -123,8 +121,18 @@ impl Journal {
                 (state.visible, state.durable) = (generation.log.end(), generation.log.end());
                 (state.active, state.limit) = (Some(*generation), limit);
             }
-            RootChange::Merged(share) => state.checkpoint_share = share,
-            RootChange::Retired => state.frozen = None,
+            RootChange::Merged(share) => {
+                let now = Instant::now();
+                // Where the host runs the checkpoints, the clock plays no part.
+                if state.is_checkpointing {
+                    state.pace.catch_up(now);
+                }
+                state.pace.end_slice(share, now);
+            }
+            RootChange::Retired => {
+                state.frozen = None;
+                state.pace.end_checkpoint(Instant::now());
+            }
             RootChange::HostPosition(position) => state.store_host_position(Some(position)),
             RootChange::MergedUnbuffered(end) => {
                 (state.visible, state.durable) = (end, end);
@@ -146,7 +154,7 @@ impl Journal {
             active.log.release_tail();
             active.indexer.freeze(active.log.view());
             assert!(state.frozen.replace(active).is_none());
-            state.checkpoint_share = 0.0;
+            state.pace.start_checkpoint(Instant::now());
             state.publish_version();
         }
     }

@@ -17,6 +17,7 @@ mod callback;
 mod commit;
 mod flush;
 mod generation;
+mod pace;
 mod replay;
 mod state;
 mod turn;

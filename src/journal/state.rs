@@ -2,8 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::pace::Pace;
 use super::turn::TurnQueue;
 use super::{Credit, Generation, HostPositions, Journal};
 use crate::buffer::Load;
@@ -50,8 +51,7 @@ pub(super) struct State {
     pub(super) is_writing: bool,
     pub(super) is_syncing: bool,
 
-    /// How much of the frozen generation is merged, from 0 to 1.
-    pub(super) checkpoint_share: f64,
+    pub(super) pace: Pace,
     /// Whether a thread will see the frozen generation through.
     pub(super) is_checkpointing: bool,
     /// Whether the upkeep knows that commits are coming, and so need not be told.
@@ -80,7 +80,7 @@ impl State {
             written_host_position: host_position,
             is_writing: false,
             is_syncing: false,
-            checkpoint_share: 0.0,
+            pace: Pace::new(Instant::now()),
             is_checkpointing: false,
             is_watched: false,
             dropped_tail: None,

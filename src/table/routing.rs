@@ -120,13 +120,19 @@ impl<'a> Router<'a> {
 
         let mut routed = Routed { overflow_pages: overflow.pages.get(), ..Routed::default() };
         let mut shadowed_bytes = 0;
-        self.look_up(trees, &taken, |change, stored| match stored {
+        let route = |change, stored: Option<Stored<'a>>| match stored {
             Some(stored) if stored.is_external || !may_shadow => routed.of_main.push(change),
             _ => {
                 shadowed_bytes += stored.as_ref().map_or(0, |stored| stored.bytes.len());
                 routed.of_overflow.push(change);
                 routed.shadowed.push(stored.map(|stored| stored.bytes));
             }
+        };
+        pages.paced(|is_cold| {
+            if is_cold {
+                pages.will_read(taken.iter().filter_map(|(_, leaf)| leaf.needed_block()));
+            }
+            self.look_up(trees, &taken, route)
         })?;
         if shadowed_bytes > room.log_bytes {
             return Ok(None);
@@ -146,7 +152,6 @@ impl<'a> Router<'a> {
         mut visit: impl FnMut(Change<'a>, Option<Stored<'a>>),
     ) -> Result<()> {
         let pages = self.pages;
-        pages.will_read_if_cold(taken.iter().filter_map(|(_, leaf)| leaf.needed_block()));
         taken.iter().take(LOOKAHEAD).for_each(|(_, leaf)| leaf.prefetch(pages));
         let (mut checked, mut has_missed) = (None, false);
         for (index, &(change, leaf)) in taken.iter().enumerate() {
