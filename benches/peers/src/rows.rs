@@ -3,6 +3,8 @@
 use crate::data::Shape;
 use crate::measure::Change::{Insert, Remove, Update};
 use crate::measure::Measure::*;
+use crate::measure::Memory::{Ample, Beyond, SmallBudget};
+use crate::measure::Work::{Churn, ReadModifyWrite, Updates};
 use crate::measure::{self, Measure, Mix, Workload};
 use crate::stores::Durability::{Deferred, Flushed};
 use crate::stores::StoreId::{self, *};
@@ -38,6 +40,12 @@ pub const ROWS: &[Row] = &[
     ("huge-commits", &[STREAMED[2], STREAMED[6]], &[Ingest], STREAMING),
     ("ingest", STREAMED, &[Ingest], STREAMING),
     ("ingest", STREAMED, &[Build, Hit, Miss], OURS),
+    ("steady-updates", &[STREAMED[2], STREAMED[6]], &[Steady(Updates, Ample)], STREAMING),
+    ("steady-churn", &[STREAMED[2], STREAMED[6]], &[Steady(Churn, Ample)], STREAMING),
+    ("steady-rmw", &[STREAMED[2], STREAMED[6]], &[Steady(ReadModifyWrite, Ample)], STREAMING),
+    ("steady-huge", &[of(700_000_000, Shape::SmallStreamed)], &[Steady(Updates, Ample)], OURS),
+    ("steady-budget", &[of(20_000_000, Shape::SmallStreamed)], &[Steady(Churn, SmallBudget)], OURS),
+    ("steady-beyond", &[STREAMED[6]], STEADY_BEYOND, STREAMING),
     ("beyond-memory", &[LARGE], COLD, ALL),
     ("beyond-memory", &[LARGE], &[Cold(measure::Cold::BytesPerHit)], OURS),
     ("churn", &[of(200_000, Shape::Small), of(200_000, Shape::Large)], &[SizeAfterChurn], OURS),
@@ -66,6 +74,8 @@ const DEFERRED: &[Measure] =
     &[Unsynced(Deferred, Insert), Unsynced(Deferred, Update), Unsynced(Deferred, Remove)];
 const COLD: &[Measure] =
     &[Cold(measure::Cold::Hit), Cold(measure::Cold::GetMany), Cold(measure::Cold::Miss)];
+const STEADY_BEYOND: &[Measure] =
+    &[Steady(Updates, Beyond), Steady(Churn, Beyond), Steady(ReadModifyWrite, Beyond)];
 const YCSB: &[Measure] = &[Ycsb(Mix::A), Ycsb(Mix::B), Ycsb(Mix::C), Ycsb(Mix::D), Ycsb(Mix::F)];
 
 const SMALL: Workload = of(10_000_000, Shape::Small);

@@ -58,6 +58,11 @@ impl Dataset {
         self.len
     }
 
+    /// About the size of all loaded keys and values.
+    pub fn payload_bytes(&self) -> usize {
+        self.len * self.entry_bytes
+    }
+
     /// About how many entries make up `bytes`, and at least one.
     pub fn count_in(&self, bytes: usize) -> usize {
         (bytes / self.entry_bytes).max(1)

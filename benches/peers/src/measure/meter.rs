@@ -25,6 +25,8 @@ struct Tally {
     heap_bytes: u64,
     written_bytes: u64,
     file_bytes: u64,
+    /// The rate of lookups after the turn, if it measured that.
+    hits_per_second: Option<f64>,
 }
 
 pub struct Meter(Option<Mutex<Tally>>);
@@ -36,8 +38,14 @@ impl Meter {
     pub fn watching() -> Self {
         let hour_nanos = 3_600_000_000_000;
         let latency_nanos = Histogram::new_with_max(hour_nanos, 2).expect("the bounds are valid");
-        let tally =
-            Tally { entries: 0, latency_nanos, heap_bytes: 0, written_bytes: 0, file_bytes: 0 };
+        let tally = Tally {
+            entries: 0,
+            latency_nanos,
+            heap_bytes: 0,
+            written_bytes: 0,
+            file_bytes: 0,
+            hits_per_second: None,
+        };
         Self(Some(Mutex::new(tally)))
     }
 
@@ -50,10 +58,10 @@ impl Meter {
     }
 
     /// Returns the named costs of the turn that this meter has watched.
-    pub fn costs(&self) -> [(&'static str, f64); 7] {
+    pub fn costs(&self) -> Vec<(&'static str, f64)> {
         let tally = self.tally().expect("only a watching meter has costs");
         let micros = |share| tally.latency_nanos.value_at_quantile(share) as f64 / 1e3;
-        [
+        let mut costs = vec![
             ("Done", tally.entries as f64),
             ("p50, µs", micros(0.5)),
             ("p99.9, µs", micros(0.999)),
@@ -61,7 +69,13 @@ impl Meter {
             ("Heap, MiB", (tally.heap_bytes as f64 / MIB).round()),
             (WRITTEN, (tally.written_bytes / tally.entries.max(1)) as f64),
             ("Files, MiB", (tally.file_bytes as f64 / MIB).round()),
-        ]
+        ];
+        costs.extend(tally.hits_per_second.map(|rate| ("Hits after, a second", rate)));
+        costs
+    }
+
+    pub fn note_hits(&self, per_second: f64) {
+        self.note(|tally| tally.hits_per_second = Some(per_second));
     }
 
     fn note(&self, change: impl FnOnce(&mut Tally)) {

@@ -10,6 +10,7 @@ mod process;
 mod reads;
 mod rounds;
 mod schedule;
+mod steady;
 mod streamed;
 mod workload;
 mod writes;
@@ -18,6 +19,7 @@ mod ycsb;
 pub use meter::WRITTEN;
 pub use rounds::{Plan, run};
 pub use schedule::{Schedule, parse_count};
+pub use steady::{Memory, Work};
 pub use ycsb::Mix;
 
 use crate::data::{Dataset, Family, Shape};
@@ -54,6 +56,7 @@ pub enum Measure {
     SyncedSingles { threads: usize },
     Commits,
     Ingest,
+    Steady(Work, Memory),
     WorstCommit,
     Unsynced(Durability, Change),
     Recovery,
@@ -130,7 +133,7 @@ impl Case {
     /// Whether one turn must do: the figure is the same each time, or the turn is very long.
     fn is_taken_once(self) -> bool {
         match self.measure {
-            Measure::Size | Measure::SizeAfterChurn | Measure::Ingest => true,
+            Measure::Size | Measure::SizeAfterChurn | Measure::Ingest | Measure::Steady(..) => true,
             Measure::Build => self.workload.shape.family() == Family::Streamed,
             _ => false,
         }

@@ -33,6 +33,11 @@ impl<'a> Probes<'a> {
         Self { entries, present, turn }
     }
 
+    /// Probes for entries that the store holds.
+    pub fn of(entries: Entries, turn: Turn<'a>) -> Self {
+        Self { entries, present: true, turn }
+    }
+
     pub fn rate(&self, store: &impl Store) -> Result<f64> {
         self.turn.meter.rate(|| self.look_up(store))
     }

@@ -19,7 +19,7 @@ pub struct Schedule {
     /// The longest turn of writes, before draining
     #[arg(long = "write-seconds", value_parser = parse_seconds, value_name = "SECONDS", default_value = "2")]
     pub write_time: Duration,
-    /// Our longest turn in the rows ingest and huge-commits, before draining
+    /// Our longest turn in the ingest and steady rows, before draining
     #[arg(long = "ingest-seconds", value_parser = parse_seconds, value_name = "SECONDS", default_value = "90")]
     pub ingest_time: Duration,
     /// The same for peers, which a short turn favours

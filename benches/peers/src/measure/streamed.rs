@@ -1,12 +1,14 @@
-//! One store at a size too large to lay out: built once, read, grown by a quarter, and removed.
+//! One store at a size too large to lay out: built, read or changed, and removed.
 
 use std::path::Path;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
+use super::memory_cap::MemoryCap;
 use super::meter::{Meter, PLAIN};
 use super::reads::{Probes, touch_pages};
+use super::steady::{Memory, Series, Work};
 use super::writes::Writer;
 use super::{Contender, Measure, Turn, files};
 use crate::data::Dataset;
@@ -33,6 +35,32 @@ impl<'a, S: Streamed + 'a> StreamedContender<'a, S> {
             Ok(len)
         })
     }
+
+    /// Uses the build up.
+    fn steady_rate(&mut self, work: Work, memory: Memory, turn: Turn) -> Result<f64> {
+        let (store, folder) = self.built.take().expect("there is a build");
+        store.settle()?;
+        store.close()?;
+        let (mut setup, mut _cap) = (Setup::new(self.data.len()), None);
+        match memory {
+            Memory::Ample => files::cache(folder.path())?,
+            Memory::SmallBudget => {
+                files::cache(folder.path())?;
+                setup.budget_bytes = Some(32 << 20);
+            }
+            Memory::Beyond => {
+                let memory_bytes = self.data.payload_bytes() / 4;
+                files::evict(folder.path())?;
+                (setup.memory_bytes, _cap) =
+                    (Some(memory_bytes), Some(MemoryCap::enter(memory_bytes)?));
+            }
+        }
+        // Closing need not merge what is about to be removed.
+        let store = S::open(folder.path(), Setup { keep_log: true, ..setup })?;
+        let figure = Series::new(self.data, work).rate(&store, turn)?;
+        turn.meter.note_files(folder.path())?;
+        Ok(figure)
+    }
 }
 
 impl<'a, S: Streamed + 'a> Contender for StreamedContender<'a, S> {
@@ -42,6 +70,9 @@ impl<'a, S: Streamed + 'a> Contender for StreamedContender<'a, S> {
         }
         if self.built.is_none() {
             self.build_rate(&PLAIN)?;
+        }
+        if let Measure::Steady(work, memory) = turn.measure {
+            return self.steady_rate(work, memory, turn);
         }
         let (store, folder) = self.built.as_ref().expect("just built");
         let figure = if turn.measure == Measure::Ingest {

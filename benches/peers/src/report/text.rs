@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use harness::text::count;
 
 use crate::data::Shape;
-use crate::measure::{Cold, Measure, Unit};
+use crate::measure::{Cold, Measure, Memory, Unit, Work};
 
 pub fn title(measure: Measure) -> String {
     match measure {
@@ -24,6 +24,19 @@ pub fn title(measure: Measure) -> String {
         Measure::HitThroughHandle => "Hit through the handle, buffers in use".into(),
         Measure::Commits => "Synced commits of 1,000".into(),
         Measure::Ingest => "Synced commits of 1,000, sustained".into(),
+        Measure::Steady(work, memory) => {
+            let work = match work {
+                Work::Updates => "updates",
+                Work::Churn => "churn",
+                Work::ReadModifyWrite => "read-modify-write",
+            };
+            let memory = match memory {
+                Memory::Ample => "",
+                Memory::SmallBudget => " in a budget of 32 MiB",
+                Memory::Beyond => " beyond memory",
+            };
+            format!("Steady {work}{memory}")
+        }
         Measure::WorstCommit => "Worst commit".into(),
         Measure::SyncedSingles { threads: 1 } => "Synced single commits".into(),
         Measure::SyncedSingles { threads } => format!("Synced single commits, {threads} threads"),

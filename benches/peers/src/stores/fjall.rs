@@ -97,4 +97,11 @@ impl Streamed for Fjall {
         ingestion.finish()?;
         Ok(store)
     }
+
+    fn replace(&self, old: Slice, new: Slice) -> Result<()> {
+        let mut batch = self.database.batch().durability(self.persist_mode);
+        Sorted::new(old).iter().for_each(|(key, _)| batch.remove(&self.keyspace, key));
+        Sorted::new(new).iter().for_each(|(key, value)| batch.insert(&self.keyspace, key, value));
+        Ok(batch.commit()?)
+    }
 }

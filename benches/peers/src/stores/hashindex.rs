@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use hashindex::kind::{Kind, Map, Multi, Ordered, SingleValued};
+use hashindex::limits::DEFAULT_MEMORY_BYTES;
 use hashindex::{Batch, BulkLoader, BulkOptions, HashIndex, ReadMode, Table};
 
 use super::{Durability, Lookup, Multimap, Setup, Store, Streamed, ValueCheck};
@@ -63,6 +64,7 @@ impl<K: Named + SingleValued, const POSITIONED: bool> Store for Ours<K, POSITION
         };
         let read_mode = if POSITIONED { ReadMode::Positioned } else { ReadMode::Mapped };
         let options = HashIndex::options().durability(durability).keep_log(setup.keep_log);
+        let options = options.memory_bytes(setup.budget_bytes.unwrap_or(DEFAULT_MEMORY_BYTES));
         let index = options.read_mode(read_mode).open(folder.join(FILE_NAME))?;
         Ok(Self::new(index.open_table(K::TABLE)?))
     }
@@ -116,6 +118,14 @@ impl Streamed for Ours<Map> {
         let mut loader = Self::loader(folder, BulkOptions::new())?;
         data.stream(0..data.len(), |key, value| Ok(loader.add(key, value)?))?;
         Ok(Self::new(loader.finish()?))
+    }
+
+    fn replace(&self, old: Slice, new: Slice) -> Result<()> {
+        let mut batch = self.batch.lock().expect("an earlier commit panicked");
+        batch.clear();
+        old.iter().for_each(|(key, _)| batch.remove(key));
+        new.iter().for_each(|(key, value)| batch.insert(key, value));
+        Ok(self.index.commit(&batch)?)
     }
 }
 

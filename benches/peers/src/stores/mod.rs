@@ -11,7 +11,7 @@ pub mod tkrzw;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::data::{Dataset, Slice};
@@ -63,6 +63,8 @@ pub struct Setup {
     pub durability: Durability,
     /// The memory allowed, where that is scarce.
     pub memory_bytes: Option<usize>,
+    /// The budget of hashindex, where it is not the default.
+    pub budget_bytes: Option<usize>,
     /// Whether closing should leave the log for the next open to replay.
     pub keep_log: bool,
 }
@@ -73,6 +75,7 @@ impl Setup {
             expected_entries,
             durability: Durability::Synced,
             memory_bytes: None,
+            budget_bytes: None,
             keep_log: false,
         }
     }
@@ -111,8 +114,9 @@ pub trait Store: Sized + Sync {
     }
 
     /// Looks the keys up together, and says whether all had their values.
-    fn holds_all(&self, _: Slice) -> Result<bool> {
-        bail!("the comparison has no batched lookup for this store")
+    fn holds_all(&self, entries: Slice) -> Result<bool> {
+        let mut holds = self.snapshot()?;
+        entries.iter().try_fold(true, |all, (key, value)| Ok(all & holds(key, Some(value))?))
     }
 
     fn scan(&self, visit: impl FnMut(&[u8], &[u8])) -> Result<()>;
@@ -141,6 +145,9 @@ pub trait Store: Sized + Sync {
 pub trait Streamed: Store {
     /// Loads a data set whose keys ascend with their numbers into an empty folder, durably.
     fn build_streamed(folder: &Path, setup: Setup, data: &Dataset) -> Result<Self>;
+
+    /// Removes the keys of `old` and inserts `new`, as one commit.
+    fn replace(&self, old: Slice, new: Slice) -> Result<()>;
 }
 
 /// A map from keys to sets of values.

@@ -80,6 +80,13 @@ impl Streamed for RocksDb {
         let tables = tables.collect::<Result<_>>()?;
         store.ingest(tables)
     }
+
+    fn replace(&self, old: Slice, new: Slice) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        Sorted::new(old).iter().for_each(|(key, _)| batch.delete(key));
+        Sorted::new(new).iter().for_each(|(key, value)| batch.put(key, value));
+        Ok(self.database.write_opt(batch, &self.write_options)?)
+    }
 }
 
 impl Store for RocksDb {

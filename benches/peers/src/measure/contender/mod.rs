@@ -187,6 +187,7 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
                 let (store, writer) = self.opened(self.unsynced(durability), meter)?;
                 writer.unsynced_singles(store, change, turn)
             }
+            Measure::Steady(..) => unreachable!("only streamed data has steady rows"),
             Measure::Recovery => self.recovery_rate(meter),
             Measure::SizeAfterChurn => self.size_after_churn(meter),
         }
