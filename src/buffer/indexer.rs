@@ -107,9 +107,9 @@ impl Indexer {
             Some(larger) if larger.key_capacity >= keys => larger,
             _ if keys > self.capacity.keys => {
                 let wanted = (4 * self.used.keys).max(entries + entries / 2).max(FIRST_CAPACITY);
-                SpareSlots::new(next_capacity(keys, wanted, self.most_entries))
+                SpareSlots::new(next_capacity(keys, wanted, self.most_entries), self.most_entries)
             }
-            _ => SpareSlots::new(self.capacity.keys),
+            _ => SpareSlots::new(self.capacity.keys, self.most_entries),
         };
         self.move_into(spare, self.used.links + entries);
     }
@@ -118,7 +118,8 @@ impl Indexer {
     pub(crate) fn prepare_growth(&mut self) {
         let keys = self.capacity.keys;
         if (MANY_KEYS..self.most_entries).contains(&keys) && 10 * self.used.keys >= 7 * keys {
-            let larger = || SpareSlots::new(next_capacity(keys, 4 * keys, self.most_entries));
+            let most = self.most_entries;
+            let larger = || SpareSlots::new(next_capacity(keys, 4 * keys, most), most);
             self.larger.get_or_insert_with(larger).touch_more();
         }
     }

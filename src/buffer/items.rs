@@ -6,10 +6,13 @@ use crate::model::error::Result;
 use crate::model::order::{Hasher, Order};
 use crate::model::record::Record;
 use crate::model::table_id::TableId;
+use crate::sync::{spawn_in, thread};
 use crate::wal::LogView;
 
 /// How many records of a tie are fetched ahead.
 const LOOKAHEAD: usize = 16;
+/// Sorting this many items takes long enough to share it with another thread.
+const FEWEST_SHARED_ITEMS: usize = 1 << 17;
 
 /// The upper half of a record's rank, above its offset. Whoever needs the whole rank is reading
 /// the record anyway, and works it out again.
@@ -42,7 +45,12 @@ pub(super) struct SortedRun {
 }
 
 impl SortedRun {
-    pub(super) fn sort(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Self> {
+    pub(super) fn sort(
+        log: &LogView,
+        offsets: Range<u32>,
+        hasher: &Hasher,
+        thread_count: usize,
+    ) -> Result<Self> {
         let mut tables: Vec<(TableId, Range<usize>)> = Vec::new();
         for_each_change(log, &offsets, |_, record| {
             match tables.binary_search_by_key(&record.table, |(id, _)| *id) {
@@ -63,7 +71,9 @@ impl SortedRun {
             place.end += 1;
         })?;
         for (table, place) in &tables {
-            sort_table(&mut items[place.clone()], log, table.order(hasher))?;
+            let items = &mut items[place.clone()];
+            sort_in_place(items, thread_count);
+            settle_ties(items, log, table.order(hasher))?;
         }
         Ok(Self { offsets, items, tables })
     }
@@ -114,8 +124,25 @@ fn for_each_change(
     })
 }
 
-fn sort_table(items: &mut [SortItem], log: &LogView, order: Order<'_>) -> Result<()> {
-    items.sort_unstable();
+/// The bulk loader's radix sort is faster, but needs room for the items twice.
+fn sort_in_place(items: &mut [SortItem], thread_count: usize) {
+    if thread_count == 1 || items.len() < FEWEST_SHARED_ITEMS {
+        return items.sort_unstable();
+    }
+    let helpers = thread_count / 2;
+    let (lower, _, upper) = items.select_nth_unstable(items.len() / thread_count * helpers);
+    let has_help = thread::scope(|scope| {
+        let helper = spawn_in(scope, "hashindex-merge", || sort_in_place(lower, helpers));
+        sort_in_place(upper, thread_count - helpers);
+        helper.is_ok()
+    });
+    if !has_help {
+        lower.sort_unstable();
+    }
+}
+
+/// Orders the items that agree in the upper halves of their ranks.
+fn settle_ties(items: &mut [SortItem], log: &LogView, order: Order<'_>) -> Result<()> {
     for tied in ties(items) {
         // For a moment, the items hold the lower halves of their ranks.
         let upper = tied[0].0;
@@ -144,4 +171,22 @@ pub(super) fn sort_by_subject(items: &mut [SortItem], log: &LogView) {
     items.sort_unstable_by_key(|item| {
         (log.record_at(item.offset()).ok().map(Record::subject), item.offset())
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_threads_gives_the_same_order() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let items = Vec::from_iter((0..3 * FEWEST_SHARED_ITEMS).map(|_| SortItem(rng.u64(..))));
+        let mut expected = items.clone();
+        expected.sort();
+        for thread_count in [2, 3, 8] {
+            let mut sorted = items.clone();
+            sort_in_place(&mut sorted, thread_count);
+            assert!(sorted == expected);
+        }
+    }
 }

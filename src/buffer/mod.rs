@@ -69,7 +69,7 @@ struct Known {
 impl Buffer {
     /// Finds nothing by key, but its records can be sorted.
     pub(crate) fn without_slots(generation: u64, log: &LogView) -> Self {
-        let slots = Arc::new(Slots::new(0, links::Links::default()));
+        let slots = Arc::new(Slots::new(0, 0, links::Links::default()));
         Self { generation, log: log.clone(), slots, known: Arc::default() }
     }
 

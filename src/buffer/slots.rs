@@ -23,8 +23,8 @@ use crate::model::work::count_step;
 use crate::storage::memory::{prefetch, zeroed};
 use crate::wal::LogView;
 
-/// A word and its byte of the filter, in a table that is three quarters full.
-pub(super) const BYTES_PER_ENTRY: usize = 12;
+/// A word and its byte of the filter, in a table that is nine tenths full.
+pub(super) const BYTES_PER_ENTRY: usize = 10;
 const SLOTS_PER_FILTER_WORD: usize = 8;
 const MOST_SUBJECTS_PER_CODE: usize = 4;
 
@@ -62,8 +62,10 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub(super) fn new(key_count: usize, links: Links) -> Self {
-        let slot_count = key_count + key_count / 3 + 1;
+    /// A table is at most three quarters full, which keeps searches short. But where the budget
+    /// binds, at `most_keys`, a longer time between checkpoints is worth more.
+    pub(super) fn new(key_count: usize, most_keys: usize, links: Links) -> Self {
+        let slot_count = key_count + (key_count / 3).min(key_count.max(most_keys) / 9) + 1;
         Self {
             lobby: PendingSlots::default(),
             slots: zeroed(slot_count),

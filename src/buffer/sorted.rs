@@ -41,6 +41,16 @@ impl SortCache {
 impl Buffer {
     /// Covers the records before `end`, and perhaps later ones.
     pub(crate) fn sorted(&self, end: u32, hasher: &Hasher) -> Result<Arc<Sorted>> {
+        self.sorted_by(1, end, hasher)
+    }
+
+    /// As [`Self::sorted`], with this many threads for what has yet to be sorted.
+    pub(crate) fn sorted_by(
+        &self,
+        thread_count: usize,
+        end: u32,
+        hasher: &Hasher,
+    ) -> Result<Arc<Sorted>> {
         let SortCache { latest, sorting } = &self.known.sorted;
         let covering = || latest.load_full().filter(|known| known.end() >= end);
         if let Some(known) = covering() {
@@ -56,7 +66,7 @@ impl Buffer {
         while let Some(run) = runs.pop_if(|run| run.offsets.len() < 2 * fresh.len()) {
             fresh.start = run.offsets.start;
         }
-        let mut sorted = Sorted::of(&self.log, fresh, hasher)?;
+        let mut sorted = Sorted::of(&self.log, fresh, hasher, thread_count)?;
         sorted.runs.splice(..0, runs);
         let sorted = Arc::new(sorted);
         latest.store(Some(sorted.clone()));
@@ -70,8 +80,13 @@ fn end_of(runs: &[Arc<SortedRun>]) -> u32 {
 
 impl Sorted {
     /// Covers only the records in `offsets`.
-    pub(crate) fn of(log: &LogView, offsets: Range<u32>, hasher: &Hasher) -> Result<Self> {
-        let runs = vec![Arc::new(SortedRun::sort(log, offsets, hasher)?)];
+    pub(crate) fn of(
+        log: &LogView,
+        offsets: Range<u32>,
+        hasher: &Hasher,
+        thread_count: usize,
+    ) -> Result<Self> {
+        let runs = vec![Arc::new(SortedRun::sort(log, offsets, hasher, thread_count)?)];
         Ok(Self { log: log.clone(), hasher: hasher.clone(), runs })
     }
 

@@ -18,11 +18,12 @@ pub(crate) struct SpareSlots {
 impl SpareSlots {
     /// Has room for somewhat more than `keys`, within `most_entries`.
     pub(crate) fn for_about(keys: usize, most_entries: usize) -> Self {
-        Self::new(next_capacity(0, keys + keys / 2, most_entries))
+        Self::new(next_capacity(0, keys + keys / 2, most_entries), most_entries)
     }
 
-    pub(super) fn new(key_capacity: usize) -> Self {
-        Self { slots: Slots::new(key_capacity, Links::default()), key_capacity, touched_bytes: 0 }
+    pub(super) fn new(key_capacity: usize, most_entries: usize) -> Self {
+        let slots = Slots::new(key_capacity, most_entries, Links::default());
+        Self { slots, key_capacity, touched_bytes: 0 }
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

@@ -42,7 +42,8 @@ impl Engine {
             // Damage must not pass into the pages under a fresh checksum.
             file.check_view(buffer.log(), mark)?;
         }
-        let sorted = buffer.sorted(buffer.log().len(), &self.hasher)?;
+        let sorted =
+            buffer.sorted_by(self.config.merge_threads(), buffer.log().len(), &self.hasher)?;
         self.change_store_and_logs(|store| {
             let start = start.unwrap_or_else(Unmerged::all);
             let Some(rest) = store.merge_slice(&buffer, &sorted, start)? else {

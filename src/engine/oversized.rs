@@ -80,7 +80,7 @@ impl Engine {
             PartSize { records: 4 * capacity.entries, bytes: capacity.log_bytes.saturating_mul(2) };
         log.file().for_each_part(0..log.mark().len.get(), most, |view, offsets| {
             let buffer = Buffer::without_slots(log.generation(), view);
-            let sorted = Sorted::of(view, offsets, &self.hasher)?;
+            let sorted = Sorted::of(view, offsets, &self.hasher, self.config.merge_threads())?;
             let mut unmerged = Some(Unmerged::all());
             while let Some(start) = unmerged {
                 unmerged = store.change(|store| store.merge_slice(&buffer, &sorted, start))?;
