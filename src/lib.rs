@@ -74,8 +74,8 @@
 //! - While it is written, and after a crash, an index has log files beside it. Move them with it.
 //! - Dropping the last handle merges the log, which takes time. [`HashIndex::close`] does the same
 //!   and returns any error.
-//! - In a large index, updates and removals cost more than new keys: up to a page and its bucket's
-//!   branch each. A larger budget gathers more of them into one pass.
+//! - In a large index, the cost of a change grows with the square root of the index's size over the
+//!   budget. An update or a removal also reads its key's page, in the background.
 //! - A snapshot or an iterator that is kept keeps its pages, up to a second copy of the index.
 //! - If the disk fails a mapped read, the process gets `SIGBUS`. [`ReadMode::Positioned`] gives an
 //!   error instead.
@@ -101,6 +101,7 @@ mod journal;
 mod model;
 mod pager;
 mod read;
+pub mod sharded;
 mod sort;
 pub mod storage;
 mod store;
@@ -145,6 +146,10 @@ struct EmbeddingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/operations.md")]
 struct OperationsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sharding.md")]
+struct ShardingManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

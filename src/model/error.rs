@@ -140,6 +140,11 @@ pub enum Error {
     #[non_exhaustive]
     WrongKind { name: String, expected: TableKind, found: TableKind },
 
+    /// A [sharded index](crate::sharded) does not agree with its manifest, or has none that makes sense.
+    #[error("{path} {problem}")]
+    #[non_exhaustive]
+    Sharding { path: PathBuf, problem: String },
+
     /// A table was used with an index handle other than the one that opened it.
     #[error("the table belongs to another index, or to an earlier opening of this one")]
     ForeignTable,

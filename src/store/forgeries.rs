@@ -1,12 +1,13 @@
 //! Tests that `verify` finds faults under sound checksums, which only a mistake in the engine could store.
 
 use crate::kind::{Map, Multi};
+use crate::model::order::{Order, Position};
 use crate::model::table_id::TableId;
 use crate::pager::Check;
 use crate::storage::sim::SimDisk;
 use crate::store::Store;
 use crate::table::{Directory, Set, StoredTable, Trees};
-use crate::tree::Tree;
+use crate::tree::{Builder, Entry, Fill, Tally, Tree};
 use crate::{Checkpoints, Error, HashIndex, Place, Result};
 
 /// Has `forge` spoil an index of three small tables. Expects `problem` at the place it returns.
@@ -105,6 +106,29 @@ fn a_key_in_both_trees_of_a_bucket_is_reported() {
             Directory::of_one_bucket(Trees { overflow, ..main.into() });
         Ok(overflow.top.place())
     });
+}
+
+/// Gives the table "other" an overflow that shadows, or a main tree, of one tombstone for `key`.
+fn put_tombstone(store: &mut Store, key: &[u8], is_in_overflow: bool) -> Result<Place> {
+    let (main, hasher) = (only_tree(store, "other")?, store.published.hasher.clone());
+    let mut builder = Builder::new(Order::Hash(&hasher), Fill::FULL, Tally::default());
+    builder.start_at(Position::START);
+    builder.push(&mut store.pager, hasher.hash(key), Entry::tombstone(key))?;
+    let forged = builder.finish(&mut store.pager)?;
+    let trees = if is_in_overflow {
+        Trees { main, overflow: forged, shadows: true }
+    } else {
+        store.pager.free(main.top);
+        forged.into()
+    };
+    table(store, "other").directory = Directory::of_one_bucket(trees);
+    Ok(forged.top.place())
+}
+
+#[test]
+fn a_tombstone_that_shadows_nothing_is_reported() {
+    assert_reported("a tombstone stands for no key", |store| put_tombstone(store, b"absent", true));
+    assert_reported("the contents make no sense", |store| put_tombstone(store, b"absent", false));
 }
 
 #[test]

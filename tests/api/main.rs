@@ -12,6 +12,7 @@ mod network;
 mod opening;
 mod overflows;
 mod reading;
+mod sharded;
 mod storage;
 mod tables;
 mod transactions;
