@@ -130,7 +130,7 @@ pub use journal::Recovery;
 pub use model::damage::{Affected, Damage, Place};
 pub use model::error::{Error, Result};
 pub use model::limits;
-pub use model::table_id::TableKind;
+pub use model::table_id::{TableKind, TableTypes};
 pub use sort::{Duplicates, Progress};
 pub use storage::IfExists;
 pub use tools::{BucketInfo, Distribution, PageInfo, PageRole, Salvage};

@@ -123,6 +123,11 @@ impl<K: AnyKind> BatchTable<'_, K> {
     pub fn insert(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         self.push(Op::insert_into(self.at.id), key.as_ref(), value.as_ref());
     }
+
+    /// Removes every entry, with those that the batch has added so far.
+    pub fn clear(&mut self) {
+        self.batch.push(Op::ClearTable, self.at.id, &[], &[]);
+    }
 }
 
 impl<K: SingleValued> BatchTable<'_, K> {

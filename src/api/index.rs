@@ -211,12 +211,22 @@ impl HashIndex {
 
     /// As [`Self::commit`], at a durability of its own.
     pub fn commit_with(&self, batch: &Batch, durability: Durability) -> Result<()> {
-        self.engine().commit(None, &batch.writes_for(&self.table.at)?.as_commit(), durability)
+        self.engine().commit_writes(
+            None,
+            &batch.writes_for(&self.table.at)?.as_commit(),
+            durability,
+        )
     }
 
     /// Waits for the writer's turn, and starts a transaction that holds it.
     pub fn transaction(&self) -> Result<Transaction<'_>> {
         Transaction::begin(&self.table.handle)
+    }
+
+    /// Starts a transaction, or gives `None` at once if another writer has the turn or is owed it.
+    pub fn try_transaction(&self) -> Result<Option<Transaction<'_>>> {
+        let begun = self.engine().journal().try_begin_transaction()?;
+        Ok(begun.map(|begun| Transaction::new(&self.table.handle, begun)))
     }
 
     /// Makes all earlier commits durable.
@@ -311,10 +321,9 @@ impl HashIndex {
     /// [`Error::WrongKind`] if it is of another kind, and as for [any write](Self#errors).
     pub fn open_or_create_any_table(&self, name: &str, kind: TableKind) -> Result<AnyTable> {
         match self.open_table_of_kind(name, kind) {
-            Err(Error::NoSuchTable { .. }) => match self.engine().create_table(name, kind) {
-                Ok(()) | Err(Error::TableExists { .. }) => self.open_table_of_kind(name, kind),
-                Err(error) => Err(error),
-            },
+            Err(Error::NoSuchTable { .. }) => {
+                self.change_list(|transaction| transaction.open_or_create_any_table(name, kind))
+            }
             opened => opened,
         }
     }
@@ -329,7 +338,7 @@ impl HashIndex {
     /// # Errors
     /// [`Error::NoSuchTable`], [`Error::TableExists`], and as for [any write](Self#errors).
     pub fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
-        self.engine().rename_table(name, new_name)
+        self.change_list(|transaction| transaction.rename_table(name, new_name))
     }
 
     /// Removes a table. Handles on it then get [`Error::TableGone`]; snapshots keep it.
@@ -337,7 +346,25 @@ impl HashIndex {
     /// # Errors
     /// [`Error::NoSuchTable`], and as for [any write](Self#errors).
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        self.engine().drop_table(name)
+        self.change_list(|transaction| transaction.drop_table(name))
+    }
+
+    /// Has two tables trade their names. Each handle stays with its table.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchTable`], and as for [any write](Self#errors).
+    pub fn swap_tables(&self, name: &str, other_name: &str) -> Result<()> {
+        self.change_list(|transaction| transaction.swap_tables(name, other_name))
+    }
+
+    /// Runs `change` in a synced transaction of its own.
+    pub(super) fn change_list<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut transaction = self.transaction()?;
+        let changed = change(&mut transaction)?;
+        transaction.commit_with(Durability::Synced).map(|()| changed)
     }
 }
 

@@ -13,7 +13,8 @@ impl HashIndex {
     /// [`Error::InvalidInput`] if there is no such page, and as for [any read](Self#errors).
     pub fn inspect_page(&self, number: u32) -> Result<PageInfo> {
         let snapshot = self.snapshot();
-        let base = snapshot.view()?.base;
+        snapshot.view()?;
+        let base = snapshot.moment.version.base.stored();
         check_number("page", number, base.pages.end().0)?;
         base.describe_page(number)
     }

@@ -79,7 +79,7 @@ impl<K: AnyKind> Table<K> {
 
     /// Removes every entry. That is durable at once, as are all commits before it.
     pub fn clear(&self) -> Result<()> {
-        self.engine().clear_table(self.at.id)
+        self.index().change_list(|transaction| transaction.table(self)?.clear())
     }
 
     /// As [`Snapshot::iter`].

@@ -12,8 +12,9 @@ use crate::kind::{AnyKind, Map, Multi, MultiValued, SingleValued};
 use crate::model::record::Op;
 use crate::model::table_id::TableId;
 use crate::read::{Version, View};
+use crate::table::{ListChange, ListEdit};
 use crate::wal::Lsn;
-use crate::{Durability, Result, Table, Value};
+use crate::{AnyTable, Durability, Error, Result, Table, TableKind, Value};
 
 /// Reads and writes that no other commit comes between. Dropping it discards the writes.
 ///
@@ -36,6 +37,7 @@ use crate::{Durability, Result, Table, Value};
 /// ```
 #[must_use = "a transaction that is dropped writes nothing"]
 pub struct Transaction<'a> {
+    handle: &'a Arc<Handle>,
     work: Work<'a>,
     default_table: TableRef,
     turn: HeldTurn<'a>,
@@ -62,15 +64,41 @@ impl Work<'_> {
     pub(crate) fn push(&mut self, op: Op, table: TableId, key: &[u8], value: &[u8]) -> Result<()> {
         self.own.push(op, table, key, value, &self.engine.hasher)
     }
+
+    fn edit_list(&mut self, table: TableId, edit: ListEdit) -> Result<()> {
+        let at = self.own.end();
+        edit.encode(|op, key, value| self.push(op, table, key, value))?;
+        let base = self.version.base.with_list_changes(&[ListChange { at, table, edit }]);
+        self.version = self.version.over(base);
+        Ok(())
+    }
+
+    /// The id of a table that may be renamed or dropped.
+    fn named_table(&self, name: &str) -> Result<TableId> {
+        match self.version.table_named(name)?.id {
+            TableId::DEFAULT => Err(Error::InvalidInput {
+                problem: "the default table can be cleared, but not renamed or dropped".into(),
+            }),
+            id => Ok(id),
+        }
+    }
 }
 
 #[expect(clippy::missing_errors_doc, reason = "the type's own text lists them")]
 impl<'a> Transaction<'a> {
-    pub(crate) fn begin(handle: &'a Handle) -> Result<Self> {
+    pub(crate) fn begin(handle: &'a Arc<Handle>) -> Result<Self> {
+        Ok(Self::new(handle, handle.engine.journal().begin_transaction()?))
+    }
+
+    pub(crate) fn new(handle: &'a Arc<Handle>, (turn, version): (Turn<'a>, Arc<Version>)) -> Self {
         let engine = &handle.engine;
-        let (turn, version) = engine.journal().begin_transaction()?;
         let work = Work { engine, version, own: OwnWrites::default() };
-        Ok(Self { work, default_table: TableRef::default_of(handle), turn: HeldTurn(Some(turn)) })
+        Self {
+            handle,
+            work,
+            default_table: TableRef::default_of(handle),
+            turn: HeldTurn(Some(turn)),
+        }
     }
 
     pub(crate) fn work(&mut self) -> &mut Work<'a> {
@@ -131,7 +159,49 @@ impl<'a> Transaction<'a> {
 
     /// As [`Batch::set_host_position`](crate::Batch::set_host_position).
     pub fn set_host_position(&mut self, position: u64) -> Result<()> {
-        self.work.own.writes.set_host_position(position)
+        self.work.own.set_host_position(position, &self.work.engine.hasher)
+    }
+
+    /// The table called `name`, which is created empty and of `kind` if there is none.
+    pub fn open_or_create_any_table(&mut self, name: &str, kind: TableKind) -> Result<AnyTable> {
+        let base = &self.work.version.base;
+        if base.catalogue.named(name).is_none() {
+            base.catalogue.check_name_is_free(name)?;
+            let id = self.work.engine.journal().new_table_id(kind)?;
+            let fingerprint_secret = base.root.fingerprint_secret(id);
+            self.work.edit_list(id, ListEdit::Create { name: name.into(), fingerprint_secret })?;
+        }
+        let table = self.work.version.table_named(name)?;
+        if table.id.kind() != kind {
+            return Err(Error::WrongKind {
+                name: name.into(),
+                expected: kind,
+                found: table.id.kind(),
+            });
+        }
+        Ok(Table::new(self.handle.clone(), self.default_table.sibling(table)))
+    }
+
+    /// Gives a table another name.
+    pub fn rename_table(&mut self, name: &str, new_name: &str) -> Result<()> {
+        let id = self.work.named_table(name)?;
+        if name == new_name {
+            return Ok(());
+        }
+        self.work.version.base.catalogue.check_name_is_free(new_name)?;
+        self.work.edit_list(id, ListEdit::Rename(new_name.into()))
+    }
+
+    /// Has two tables trade their names.
+    pub fn swap_tables(&mut self, name: &str, other_name: &str) -> Result<()> {
+        let (id, other) = (self.work.named_table(name)?, self.work.named_table(other_name)?);
+        self.work.edit_list(id, ListEdit::Rename(other_name.into()))?;
+        self.work.edit_list(other, ListEdit::Rename(name.into()))
+    }
+
+    /// Removes a table.
+    pub fn drop_table(&mut self, name: &str) -> Result<()> {
+        self.work.edit_list(self.work.named_table(name)?, ListEdit::Drop)
     }
 
     /// Applies the writes, at the index's durability.
@@ -144,7 +214,7 @@ impl<'a> Transaction<'a> {
     pub fn commit_with(mut self, durability: Durability) -> Result<()> {
         // The commit may have to merge the logs, and to reuse the pages that this version holds.
         drop(self.work.version);
-        self.work.engine.commit(self.turn.0.take(), &self.work.own.writes.as_commit(), durability)
+        self.work.engine.commit_writes(self.turn.0.take(), &self.work.own.as_commit(), durability)
     }
 
     /// Discards the writes, as dropping does, and fails if what was read did not become durable.
@@ -180,6 +250,11 @@ impl<K: AnyKind> TransactionTable<'_, '_, K> {
     /// Sets the value of `key`, or adds `value` to its set.
     pub fn insert(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.push(Op::insert_into(self.at.id), key.as_ref(), value.as_ref())
+    }
+
+    /// Removes every entry.
+    pub fn clear(&mut self) -> Result<()> {
+        self.work.edit_list(self.at.id, ListEdit::Clear)
     }
 }
 

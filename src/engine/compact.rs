@@ -25,7 +25,6 @@ enum Urgency {
 impl Engine {
     pub(crate) fn compact(&self) -> Result<()> {
         self.checkpoint()?;
-        self.drop_abandoned_tables()?;
         self.remove_spare_logs()?;
         let end = self.usage()?.end;
         self.rework(|_| true, Rework::Pack, Urgency::Asked)?;
@@ -48,7 +47,8 @@ impl Engine {
 
     /// For an index that stays open. Requires that this thread does not hold the turn.
     pub(super) fn shrink_if_mostly_free(&self) -> Result<()> {
-        let shrunk = self.usage().and_then(|usage| match usage.is_mostly_free() {
+        let usage = self.drop_abandoned_tables().and_then(|()| self.usage());
+        let shrunk = usage.and_then(|usage| match usage.is_mostly_free() {
             true => {
                 self.remove_spare_logs().and_then(|()| self.shrink(usage.end, Urgency::WhileIdle))
             }

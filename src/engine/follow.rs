@@ -63,7 +63,7 @@ impl Follower<'_> {
         // A reader cannot tell how much of a log is on the disk, beyond what such a root says.
         let durable_root = Root::read_durable(&file)?;
         let followed = self.follow_root(reach).and_then(|recovery| {
-            // A table may have been made or cleared between that root and the last record read.
+            // A load may have added a table between that root and the last record read.
             // A root from after that record knows.
             self.follow_root(Reach::ToMark).map(|_| recovery)
         });

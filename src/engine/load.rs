@@ -10,7 +10,9 @@ use crate::store::{Loading, Portion, Store};
 impl Engine {
     /// Refuses early what would be refused after all the work.
     pub(crate) fn check_can_load(&self, new_name: Option<&str>) -> Result<()> {
-        self.with_store(|store| new_name.map_or(Ok(()), |name| store.check_name_is_free(name)))
+        self.with_store(|_| Ok(()))?;
+        let version = self.journal.version();
+        new_name.map_or(Ok(()), |name| version.base.catalogue.check_name_is_free(name))
     }
 
     /// Fills a nameless table slice by slice while other writes go on, and then names it.
@@ -22,7 +24,12 @@ impl Engine {
         stream: &mut Stream<'_>,
     ) -> Result<()> {
         self.drop_abandoned_tables()?;
-        let id = self.change_store(|store| store.add_table(kind, Some(fingerprint_secret)))?;
+        let id = self.journal.new_table_id(kind)?;
+        let secret = if kind == TableKind::Fingerprints { fingerprint_secret } else { 0 };
+        self.change_store(|store| {
+            store.add_table(id, secret);
+            Ok(())
+        })?;
         let mut fill_and_name = || {
             while !self.change_store(|store| {
                 let has_ended = store.load(id, loading, stream, Portion::Slice)?;
@@ -30,11 +37,14 @@ impl Engine {
             })? {}
             let turn = self.journal.take_turn()?;
             self.sync_for_root(&turn)?;
-            self.finish_load(loading, |store| store.name_table(id, name))
+            self.finish_load(loading, |store| store.name_table(id, name, None))
         };
         fill_and_name().inspect_err(|_| {
             // If this fails too, writes have stopped, and the next writer finds the table abandoned.
-            let _ = self.change_store(|store| store.drop_table(id));
+            let _ = self.change_store(|store| {
+                store.abandon_table(id);
+                store.free_abandoned_tables()
+            });
         })
     }
 

@@ -124,7 +124,7 @@ impl Engine {
         if let Some(SyncedLog { generation, mark, host_position, .. }) =
             self.journal.take_synced_log()
         {
-            store.record_log_length(generation, mark, host_position);
+            store.record_log_length(generation, mark, host_position, &self.journal.list_changes());
         }
     }
 

@@ -60,7 +60,7 @@ fn recover(journal: &Journal, store: &mut Store, files: &IndexFiles) -> Result<O
     if recovery.is_some() {
         let host_position = journal.host_positions().applied;
         for (generation, mark) in journal.settle_logs(files)? {
-            store.record_log_length(generation, mark, host_position);
+            store.record_log_length(generation, mark, host_position, &journal.list_changes());
         }
         store.change(|_| Ok(()))?;
         journal.install(

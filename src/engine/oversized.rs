@@ -12,7 +12,7 @@ use crate::buffer::{Buffer, Sorted};
 use crate::journal::{Commit, RootChange, Turn};
 use crate::model::error::{Error, Result};
 use crate::store::{Store, Unmerged};
-use crate::wal::{Log, PartSize, Reach};
+use crate::wal::{HEADER_BYTES, Log, Lsn, PartSize, Reach};
 
 impl Engine {
     /// Takes `commit` straight to the pages. Readers keep the old version until all of it is there.
@@ -31,7 +31,8 @@ impl Engine {
             let mark = log.write_unkept(commit.records)()?;
             log.finish_unkept(mark);
             log.file().file.sync()?;
-            store.record_log_length(log.generation(), mark, host_position);
+            let list_changes = commit.list_changes(Lsn::new(log.generation(), HEADER_BYTES));
+            store.record_log_length(log.generation(), mark, host_position, &list_changes);
             if let Err(error) = self.merge_in_parts(store, &log, |_| ()) {
                 return self.buffer_if_damaged(store, error);
             }

@@ -134,6 +134,10 @@ impl Engine {
             (self.file.available_bytes(), needs.merge_bytes(free_pages));
         // Where another program has taken the room for the merge, only removals can make that fit.
         let merge_bytes = if merge_bytes > available_bytes { 0 } else { merge_bytes };
+        if commit.adds_nothing_to_merge() && available_bytes >= needs.log_growth_bytes {
+            // Clearing or dropping a table frees pages without a merge, so it may use all the margin.
+            return Some(Credit { bytes: commit.logged_bytes(), is_for_removals_only: true });
+        }
         let needed_bytes =
             needs.log_growth_bytes + merge_bytes + margin_bytes(needs.size_bytes) / 2;
         let spare_bytes = available_bytes.checked_sub(needed_bytes)?;

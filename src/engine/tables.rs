@@ -1,49 +1,45 @@
-//! Creating, renaming, clearing and dropping tables.
-//!
-//! Each syncs the log and publishes a root, so it takes its place in the order of the commits
-//! without a record of its own.
+//! Commits that may change the list of tables, and freeing the pages that those leave.
+
+use std::sync::Arc;
 
 use super::Engine;
-use crate::model::error::Result;
-use crate::model::table_id::{TableId, TableKind};
+use crate::config::Durability;
+use crate::journal::{Commit, Turn};
+use crate::model::error::{Error, Result};
 use crate::store::Store;
-use crate::wal::Lsn;
 
 impl Engine {
-    fn change_tables<T>(&self, edit: impl FnOnce(&mut Store, Lsn) -> Result<T>) -> Result<T> {
-        let turn = self.journal.take_turn()?;
-        self.sync_for_root(&turn)?;
-        let now = self.journal.version().visible();
-        self.change_store(|store| edit(store, now))
+    /// Commits a batch or a transaction, and gives back the pages of the tables that it discards.
+    #[inline]
+    pub(crate) fn commit_writes<'a>(
+        self: &'a Arc<Self>,
+        turn: Option<Turn<'a>>,
+        commit: &Commit<'_>,
+        durability: Durability,
+    ) -> Result<()> {
+        self.commit(turn, commit, durability)?;
+        if commit.changes_list { self.store_list_if_due() } else { Ok(()) }
     }
 
-    pub(crate) fn create_table(&self, name: &str, kind: TableKind) -> Result<()> {
-        self.change_tables(|store, _| {
-            let id = store.add_table(kind, None)?;
-            store.name_table(id, name)
-        })
+    #[cold]
+    fn store_list_if_due(&self) -> Result<()> {
+        if !self.journal.is_list_root_due() {
+            return Ok(());
+        }
+        let stored = self.journal.sync();
+        let stored = stored.and_then(|()| self.change_store(Store::free_abandoned_tables));
+        match stored.and_then(|()| self.shrink_if_mostly_free()) {
+            // The caller's commit is stored, whatever has become of the index since.
+            Err(Error::Closed { .. } | Error::WritesStopped { .. }) => Ok(()),
+            stored => stored,
+        }
     }
 
-    pub(crate) fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
-        self.change_tables(|store, _| {
-            let id = store.named_table(name)?;
-            if name == new_name { Ok(()) } else { store.name_table(id, new_name) }
-        })
-    }
-
-    pub(crate) fn drop_table(&self, name: &str) -> Result<()> {
-        self.change_tables(|store, _| store.drop_table(store.named_table(name)?))?;
-        self.shrink_if_mostly_free()
-    }
-
-    pub(crate) fn clear_table(&self, id: TableId) -> Result<()> {
-        self.change_tables(|store, now| store.clear_table(id, now))?;
-        self.shrink_if_mostly_free()
-    }
-
-    /// Drops the nameless tables that loads left when an earlier writer crashed.
+    /// Frees the pages of cleared and dropped tables, and of loads that came to nothing.
     pub(super) fn drop_abandoned_tables(&self) -> Result<()> {
-        let abandoned = self.with_store(|store| Ok(store.take_abandoned_tables()))?;
-        abandoned.into_iter().try_for_each(|id| self.change_store(|store| store.drop_table(id)))
+        match self.with_store(|store| Ok(store.has_abandoned_tables()))? {
+            true => self.change_store(Store::free_abandoned_tables),
+            false => Ok(()),
+        }
     }
 }

@@ -13,6 +13,8 @@ use crate::wal::HEADER_BYTES;
 const PACING_STEP: Duration = Duration::from_millis(1);
 /// Entering this many changes takes long enough to have the disk write them meanwhile.
 const OVERLAPPED_ENTRIES: usize = 256;
+/// How far changes to the list of tables may take a log past its limit.
+const LIST_CHANGE_BYTES: usize = 16 << 10;
 /// With a shorter log and a smaller file, the upkeep would have nothing worth a thread.
 const WATCHED_LOG_BYTES: u32 = 32 << 10;
 const WATCHED_FILE_BYTES: u64 = 16 << 20;
@@ -119,6 +121,14 @@ impl State {
             && fits(used.entries + load.at_worst().entries, self.limit.entries)
     }
 
+    /// Clearing and dropping tables must work where the volume has no room for a checkpoint.
+    fn lets_past_limit(&self, commit: &Commit<'_>) -> bool {
+        let used = self.active.as_ref().map(|active| active.load().log_bytes);
+        let room = self.limit.log_bytes + LIST_CHANGE_BYTES;
+        commit.adds_nothing_to_merge()
+            && used.is_some_and(|used| used + commit.load.log_bytes <= room)
+    }
+
     /// An empty generation takes whatever the budget has room for.
     fn has_empty_log(&self) -> bool {
         self.active.as_ref().is_some_and(|active| active.log.view().len() == HEADER_BYTES)
@@ -129,7 +139,7 @@ impl Locked<'_> {
     #[inline(always)]
     fn check_commit(&self, commit: &Commit<'_>) -> Result<()> {
         self.check_writable()?;
-        match commit.tables.iter().all(|&table| self.base.catalogue.get(table).is_some()) {
+        match commit.tables.iter().all(|&table| self.list.has(table)) {
             true => Ok(()),
             false => Err(Error::TableGone),
         }
@@ -152,7 +162,12 @@ impl Locked<'_> {
         } else if !commit.load.at_worst().fits_in(capacity) {
             return Ok(Some(Need::DirectMerge));
         }
-        while !(commit.is_empty() || self.has_empty_log() || self.admits(commit.load)) {
+        let goes_past_limit = self.lets_past_limit(commit);
+        while !(commit.is_empty()
+            || goes_past_limit
+            || self.has_empty_log()
+            || self.admits(commit.load))
+        {
             self.check_writable()?;
             if self.frozen.is_none() || self.active.is_none() {
                 return Ok(Some(Need::Generation));
@@ -213,7 +228,12 @@ impl Locked<'_> {
         let (hasher, len) = (&self.journal.hasher, commit.load.log_bytes);
         let active = self.active.as_mut().expect("the commit is in the active log");
         active.added_bytes += if commit.adds { len } else { 0 };
-        active.indexer.enter(start..start + len as u32, hasher)
+        active.indexer.enter(start..start + len as u32, hasher)?;
+        if commit.changes_list {
+            let start = active.indexer.buffer().lsn(start);
+            self.list.apply(commit, start);
+        }
+        Ok(())
     }
 
     /// Has the disk start on a large commit before it is entered into the buffer. Nobody may see the

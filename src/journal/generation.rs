@@ -8,6 +8,7 @@ use super::state::State;
 use super::{Journal, Status, SyncedLog, Turn};
 use crate::buffer::{Buffer, Indexer, Load, SpareSlots};
 use crate::read::{Base, Version};
+use crate::table::ListChange;
 use crate::wal::{Log, LogFile, LogMark, Lsn};
 
 /// How full a generation is when the next one's slots are begun.
@@ -21,6 +22,8 @@ pub(crate) struct Generation {
     pub(super) replayed: u32,
     /// The last position of the host's that replay met.
     pub(super) replayed_position: Option<LoggedPosition>,
+    /// The changes to the list of tables that replay met past the root's mark.
+    pub(super) replayed_list_changes: Vec<ListChange>,
     /// Whether the log is too large for the budget, so that the buffer lacks its records.
     pub(super) is_unbuffered: bool,
     /// The syncs of the log that no root knows of yet.
@@ -45,6 +48,7 @@ impl Generation {
             indexer,
             replayed: 0,
             replayed_position: None,
+            replayed_list_changes: Vec::new(),
             is_unbuffered: false,
             unrecorded: None,
             added_bytes: 0,
@@ -139,6 +143,7 @@ impl Journal {
                 state.store_host_position(base.root.host_position());
             }
         }
+        state.list.rebase(&base);
         state.base = base;
         state.publish_version();
         self.checkpoint_advanced.notify_all();

@@ -17,6 +17,7 @@ mod callback;
 mod commit;
 mod flush;
 mod generation;
+mod list;
 mod pace;
 mod replay;
 mod state;
@@ -180,6 +181,7 @@ impl Journal {
         }
         let Base { root, pages, .. } = &*state.base;
         state.base = Arc::new(Base::new(*root, pages.clone(), Catalogue::default()));
+        state.list = list::TableList::new(&state.base, Vec::new());
         (state.active, state.frozen) = (None, None);
         state.publish_version();
     }

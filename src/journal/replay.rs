@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::generation::{Generation, LoggedPosition};
+use super::list::TableList;
 use super::state::State;
 use super::{HostPositions, Journal, Status};
 use crate::buffer::Load;
@@ -14,6 +15,7 @@ use crate::model::order::Hasher;
 use crate::pager::PageReader;
 use crate::read::Base;
 use crate::storage::IndexFiles;
+use crate::table::ListChange;
 use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Reach, Replay};
 
 /// What opening found in the log of an index that was not closed, or was closed with its log.
@@ -41,14 +43,21 @@ enum Excess {
 
 impl Generation {
     /// Enters the records that the log has caught up with into the buffer, however many.
-    pub(crate) fn replay(&mut self, hasher: &Hasher) -> Result<()> {
-        let entries = self.survey(self.log.view().len())?;
-        self.enter(entries, hasher)
+    pub(crate) fn replay(&mut self, base: &Base) -> Result<()> {
+        let entries = self.survey(self.log.view().len(), base)?;
+        self.enter(entries, &base.hasher)
+    }
+
+    pub(crate) fn replayed_list_changes(&self) -> &[ListChange] {
+        &self.replayed_list_changes
     }
 
     /// Checks the records up to `end` that are not in the buffer, and counts their entries.
-    fn survey(&mut self, end: u32) -> Result<usize> {
-        let mut entries = 0;
+    fn survey(&mut self, end: u32, base: &Base) -> Result<usize> {
+        let (mut entries, generation, mark) = (0, self.log.generation(), base.root.last_mark());
+        // A replay that failed may have surveyed records that it did not enter.
+        let entered = mark..Lsn::new(generation, self.replayed);
+        self.replayed_list_changes.retain(|change| entered.contains(&change.at));
         self.log.file().for_each_part(self.replayed..end, SURVEY_PART, |view, offsets| {
             view.for_each(offsets, |offset, record| {
                 if !record.is_loggable() {
@@ -56,6 +65,11 @@ impl Generation {
                 }
                 if let Some(position) = record.host_position() {
                     self.replayed_position = Some(LoggedPosition { offset, position });
+                }
+                if record.op.changes_list() {
+                    let change = ListChange::decode(Lsn::new(generation, offset), record);
+                    let change = change.ok_or_else(|| view.malformed(offset))?;
+                    self.replayed_list_changes.extend((change.at >= mark).then_some(change));
                 }
                 entries += Load::entries_of(record.op, record.table);
                 Ok(())
@@ -81,7 +95,7 @@ impl Generation {
         excess: Excess,
         base: &Base,
     ) -> Result<()> {
-        let (entries, is_mapped) = (self.survey(found.end)?, self.log.is_mapped());
+        let (entries, is_mapped) = (self.survey(found.end, base)?, self.log.is_mapped());
         let log_bytes = (found.end as usize).saturating_sub(FRAME_BYTES);
         let (known, fresh) = (self.indexer.entries(), Load { log_bytes, entries });
         let with = |entries| Load { log_bytes, entries };
@@ -248,6 +262,8 @@ impl State {
             self.host_positions.applied = host_position;
         }
         self.durable = self.visible;
+        let list_changes = self.active.as_ref().map(|active| active.replayed_list_changes.clone());
+        self.list = TableList::new(&base, list_changes.unwrap_or_default());
         self.base = base;
     }
 }

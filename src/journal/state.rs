@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::list::TableList;
 use super::pace::Pace;
 use super::turn::TurnQueue;
 use super::{Credit, Generation, HostPositions, Journal};
@@ -30,6 +31,7 @@ pub(super) struct State {
     pub(super) turns: TurnQueue,
 
     pub(super) base: Arc<Base>,
+    pub(super) list: TableList,
     /// The version that readers load. Only this version's visible position still advances.
     pub(super) version: Arc<Version>,
     /// The generation that takes commits. There is none after an opening or a full checkpoint.
@@ -84,6 +86,7 @@ impl State {
             is_checkpointing: false,
             is_watched: false,
             dropped_tail: None,
+            list: TableList::new(&base, Vec::new()),
             base,
         }
     }
@@ -102,13 +105,6 @@ impl State {
     #[inline(always)]
     pub(super) fn active_log(&mut self) -> &mut Log {
         &mut self.active.as_mut().expect("only the active log is written").log
-    }
-
-    #[inline(always)]
-    pub(super) fn show(&mut self, visible: Lsn) {
-        debug_assert!(self.visible.max(self.durable) <= visible && visible <= self.applied());
-        self.visible = visible;
-        self.version.show(visible);
     }
 
     /// Takes note that a root or a synced log has made `position` the host's last, and durable.
@@ -177,12 +173,23 @@ impl Locked<'_> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn show(&mut self, visible: Lsn) {
+        debug_assert!(self.visible.max(self.durable) <= visible && visible <= self.applied());
+        self.visible = visible;
+        match self.list.changes_before(visible) {
+            true => self.publish_version(),
+            false => self.version.show(visible),
+        }
+    }
+
     /// Shows readers the present base and buffers.
     pub(super) fn publish_version(&mut self) {
         debug_assert!(self.durable <= self.visible && self.visible <= self.applied());
         let buffers = [&self.active, &self.frozen]
             .map(|known| known.as_ref().map(|known| known.indexer.buffer().clone()));
-        self.version = Arc::new(Version::new(self.base.clone(), buffers, self.visible));
+        let visible = self.visible;
+        self.version = Arc::new(Version::new(self.list.show(visible), buffers, visible));
         self.journal.version.store(self.version.clone());
     }
 

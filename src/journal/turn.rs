@@ -130,9 +130,20 @@ impl Journal {
     /// Waits for the turn to write, and returns it with a version that holds all that is applied.
     pub(crate) fn begin_transaction(&self) -> Result<(Turn<'_>, Arc<Version>)> {
         self.check_caller()?;
-        let mut state = self.lock();
+        self.begin_locked(self.lock())
+    }
+
+    /// As [`Self::begin_transaction`], but gives `None` where that would wait.
+    pub(crate) fn try_begin_transaction(&self) -> Result<Option<(Turn<'_>, Arc<Version>)>> {
+        self.check_caller()?;
+        let state = self.lock();
+        state.check_writable()?;
+        state.turns.is_open().then(|| self.begin_locked(state)).transpose()
+    }
+
+    fn begin_locked<'a>(&self, mut state: Locked<'a>) -> Result<(Turn<'a>, Arc<Version>)> {
         let turn = state.wait_for_turn()?;
-        let version = state.check_writable().map(|()| state.version.clone());
+        let version = state.check_writable().map(|()| state.applied_version());
         drop(state);
         Ok((turn, version?))
     }

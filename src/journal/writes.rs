@@ -6,9 +6,10 @@ use crate::buffer::{Buffer, Indexer, Load};
 use crate::model::error::Result;
 use crate::model::limits::{MAX_BATCH_BYTES, check_size};
 use crate::model::order::Hasher;
-use crate::model::record::{Head, Op, put_record};
+use crate::model::record::{Head, Op, Record, put_record};
 use crate::model::table_id::TableId;
-use crate::wal::{FRAME_BYTES, Lsn, Records, Tail};
+use crate::table::ListChange;
+use crate::wal::{FRAME_BYTES, HEADER_BYTES, Lsn, Records, Tail};
 
 /// Log records, and what the journal must know of them.
 pub(crate) struct Commit<'a> {
@@ -19,6 +20,8 @@ pub(crate) struct Commit<'a> {
     pub(crate) host_position: Option<u64>,
     /// Whether any record can make the index larger.
     pub(crate) adds: bool,
+    /// Whether any record changes the list of tables.
+    pub(crate) changes_list: bool,
 }
 
 impl Commit<'_> {
@@ -39,12 +42,29 @@ impl Commit<'_> {
             tables: if table == TableId::DEFAULT { &[] } else { std::slice::from_ref(&table) },
             host_position: None,
             adds: op == Op::insert_into(table),
+            changes_list: false,
         })
     }
 
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.load.log_bytes == 0
+    }
+
+    /// Whether the commit changes the list of tables, and neither touches an entry nor adds a table.
+    pub(crate) fn adds_nothing_to_merge(&self) -> bool {
+        self.changes_list && !self.adds && self.load.entries == 0
+    }
+
+    /// The commit's changes to the list of tables, if its records start at `start`.
+    pub(crate) fn list_changes(&self, start: Lsn) -> Vec<ListChange> {
+        // Only a commit of one change to an entry comes in pieces.
+        let (all, mut rest) = (self.records[0].len(), self.records[0]);
+        let next = || {
+            let at = Lsn(start.0 + (all - rest.len()) as u64);
+            Record::take(&mut rest).filter(|_| self.changes_list).map(|record| (at, record))
+        };
+        std::iter::from_fn(next).filter_map(|(at, record)| ListChange::decode(at, record)).collect()
     }
 
     /// The most that the commit adds to a log.
@@ -63,6 +83,7 @@ pub(crate) struct Writes {
     tables: Vec<TableId>,
     host_position: Option<u64>,
     adds: bool,
+    changes_list: bool,
 }
 
 impl Writes {
@@ -74,7 +95,8 @@ impl Writes {
         check_size("batch", self.records.len() + len, MAX_BATCH_BYTES)?;
         put_record(&mut self.records, op, table, key, value);
         self.buffer_entries += Load::entries_of(op, table);
-        self.adds |= op == Op::insert_into(table);
+        self.adds |= op == Op::insert_into(table) || op == Op::CreateTable;
+        self.changes_list |= op.changes_list();
         if table != TableId::DEFAULT
             && let Err(index) = self.tables.binary_search(&table)
         {
@@ -92,7 +114,8 @@ impl Writes {
     pub(crate) fn clear(&mut self) {
         self.records.clear();
         self.tables.clear();
-        (self.buffer_entries, self.host_position, self.adds) = (0, None, false);
+        (self.buffer_entries, self.host_position) = (0, None);
+        (self.adds, self.changes_list) = (false, false);
     }
 
     #[inline(always)]
@@ -103,6 +126,7 @@ impl Writes {
             tables: &self.tables,
             host_position: self.host_position,
             adds: self.adds,
+            changes_list: self.changes_list,
         }
     }
 }
@@ -111,7 +135,7 @@ impl Writes {
 /// reads them like any others.
 #[derive(Default)]
 pub(crate) struct OwnWrites {
-    pub(crate) writes: Writes,
+    writes: Writes,
     buffer: OnceCell<OwnBuffer>,
 }
 
@@ -146,6 +170,22 @@ impl OwnWrites {
         self.writes.push(op, table, key, value)?;
         let (record, entries) = (&self.writes.records[known..], Load::entries_of(op, table));
         self.buffer.get_mut().map_or(Ok(()), |buffer| buffer.enter(record, entries, hasher))
+    }
+
+    pub(crate) fn set_host_position(&mut self, position: u64, hasher: &Hasher) -> Result<()> {
+        self.push(Op::HostPosition, TableId::DEFAULT, &[], &position.to_le_bytes(), hasher)?;
+        self.writes.host_position = Some(position);
+        Ok(())
+    }
+
+    /// Where the next record goes, in a generation that follows all others.
+    pub(crate) fn end(&self) -> Lsn {
+        Lsn::new(Lsn::LAST_GENERATION, HEADER_BYTES + self.writes.records.len() as u32)
+    }
+
+    /// The journal need not look for the tables: the transaction has, and it holds the turn.
+    pub(crate) fn as_commit(&self) -> Commit<'_> {
+        Commit { tables: &[], ..self.writes.as_commit() }
     }
 
     pub(crate) fn buffer(&self, hasher: &Hasher) -> Result<Option<&Buffer>> {

@@ -12,7 +12,7 @@ pub const MAX_VALUE_BYTES: usize = 1 << 30;
 pub const MAX_MULTIMAP_VALUE_BYTES: usize = MAX_KEY_BYTES;
 /// The largest commit, counting keys, values and a few bytes for each change.
 pub const MAX_BATCH_BYTES: usize = 2_000_000_000;
-/// The longest table name.
+/// The longest name of a table, or of a type.
 pub const MAX_NAME_BYTES: usize = 255;
 /// The smallest memory budget: 4 MiB.
 pub const MIN_MEMORY_BYTES: usize = 4 << 20;

@@ -28,6 +28,14 @@ pub(crate) enum Op {
     Seal = 6,
     /// An insert whose value says where the bulk loader put the real one. Never in a log.
     InsertSpilled = 7,
+    /// The key is the new table's name, and the value its fingerprint secret.
+    CreateTable = 9,
+    /// The key is the table's new name.
+    RenameTable = 10,
+    /// The key and the value name the table's types.
+    SetTypes = 11,
+    ClearTable = 12,
+    DropTable = 13,
 }
 
 impl Op {
@@ -47,6 +55,11 @@ impl Op {
             5 => Self::HostPosition,
             6 => Self::Seal,
             7 => Self::InsertSpilled,
+            9 => Self::CreateTable,
+            10 => Self::RenameTable,
+            11 => Self::SetTypes,
+            12 => Self::ClearTable,
+            13 => Self::DropTable,
             _ => return None,
         })
     }
@@ -56,9 +69,16 @@ impl Op {
         matches!(self, Self::AddMember | Self::RemoveMember)
     }
 
+    /// Whether the record is about one key of its table.
     #[inline(always)]
     pub(crate) fn changes_table(self) -> bool {
-        !matches!(self, Self::HostPosition | Self::Seal)
+        !matches!(self, Self::HostPosition | Self::Seal) && !self.changes_list()
+    }
+
+    /// Whether the record is about a table as a whole, and so changes the list of tables.
+    #[inline(always)]
+    pub(crate) fn changes_list(self) -> bool {
+        self as u8 >= Self::CreateTable as u8
     }
 
     #[inline]
@@ -155,6 +175,8 @@ impl<'a> Record<'a> {
                 Op::HostPosition => value_len == size_of::<u64>(),
                 Op::Remove | Op::Seal => true,
                 Op::InsertSpilled => false,
+                // Replay checks these as it decodes them.
+                op => op.changes_list(),
             }
     }
 }

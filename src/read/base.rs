@@ -9,7 +9,7 @@ use crate::model::order::Hasher;
 use crate::pager::PageReader;
 use crate::storage::{File, Watch};
 use crate::store::Root;
-use crate::table::{Catalogue, StoredTable, Trees};
+use crate::table::{Catalogue, ListChange, StoredTable, Trees};
 
 /// One root, opened. While it lives, no writer reuses a page or a log that the root names.
 pub(crate) struct Base {
@@ -23,6 +23,8 @@ pub(crate) struct Base {
     watch: Watch,
     /// Needed only where the writer is another handle.
     pin: OnceLock<Pin>,
+    /// The base with the root's own catalogue, if this one's has later changes from the log.
+    stored: Option<Arc<Base>>,
 }
 
 impl Base {
@@ -37,12 +39,30 @@ impl Base {
             merged_until: MergedUntil::of(&root),
             known_root_crc: crc.into(),
             pin: OnceLock::new(),
+            stored: None,
         }
     }
 
     pub(crate) fn load(root: Root, pages: PageReader) -> Result<Self> {
         let catalogue = Catalogue::load(&pages, root.catalogue)?;
         Ok(Self::new(root, pages, catalogue))
+    }
+
+    /// The same pages, under the list of tables that `changes` make of this one.
+    pub(crate) fn with_list_changes(self: &Arc<Self>, changes: &[ListChange]) -> Arc<Self> {
+        if changes.is_empty() {
+            return self.clone();
+        }
+        let mut catalogue = self.catalogue.clone();
+        changes.iter().for_each(|change| drop(catalogue.apply(change)));
+        let base = Self::new(self.root, self.pages.clone(), catalogue);
+        base.succeed(self, None);
+        Arc::new(Self { stored: Some(self.stored().clone()), ..base })
+    }
+
+    /// The base whose catalogue accounts for all the root's pages.
+    pub(crate) fn stored(self: &Arc<Self>) -> &Arc<Self> {
+        self.stored.as_ref().unwrap_or(self)
     }
 
     /// Fails in a child of `fork`, and if the map has come to show another file's bytes.

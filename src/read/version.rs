@@ -27,6 +27,11 @@ impl Version {
         Self { base, buffers, visible: AtomicU64::new(visible.0) }
     }
 
+    /// The same buffers over another list of the same root's tables.
+    pub(crate) fn over(&self, base: Arc<Base>) -> Arc<Self> {
+        Arc::new(Self::new(base, self.buffers.clone(), self.visible()))
+    }
+
     #[inline(always)]
     pub(crate) fn visible(&self) -> Lsn {
         Lsn(self.visible.load(Acquire))
@@ -101,6 +106,11 @@ pub(crate) struct View<'a> {
 pub(crate) type Found<'a> = Option<Cow<'a, [u8]>>;
 
 impl<'a> View<'a> {
+    /// What the pages of `table` hold, whatever the logs do.
+    pub(crate) fn of_pages(base: &'a Base, table: &'a StoredTable) -> Self {
+        Self { base, table, buffers: [None; 3], span: Lsn::MAX..Lsn::MAX }
+    }
+
     /// Puts a transaction's writes on top. Requires a view without end, which only the holder of
     /// the writer's turn may have.
     pub(crate) fn with_own(mut self, own: Option<&'a Buffer>) -> Self {

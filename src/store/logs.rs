@@ -15,7 +15,8 @@ use std::ops::Range;
 use super::Store;
 use crate::model::error::Result;
 use crate::storage::IndexFiles;
-use crate::wal::{Log, LogFile, LogMark};
+use crate::table::ListChange;
+use crate::wal::{Log, LogFile, LogMark, Lsn};
 
 #[derive(Default)]
 pub(super) struct LogFiles {
@@ -57,13 +58,16 @@ impl Store {
         Ok(log)
     }
 
-    /// Has the next root say how far a live log is synced, and the host's position at that point.
+    /// Has the next root say how far a live log is synced, and have the host's position and the list
+    /// of tables as of that point. `list_changes` are all that the published root lacks.
     pub(crate) fn record_log_length(
         &mut self,
         generation: u64,
         mark: LogMark,
         host_position: Option<u64>,
+        list_changes: &[ListChange],
     ) {
+        self.apply_list_changes(list_changes, Lsn::new(generation, mark.len.get()));
         self.root.set_log(generation, mark);
         self.root.set_host_position(host_position);
     }

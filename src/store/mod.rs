@@ -52,7 +52,7 @@ pub(crate) struct Store {
     logs: LogFiles,
     /// Whether this writer has moved any commit into the pages.
     has_merged_a_log: bool,
-    /// Nameless tables that an earlier writer was still loading.
+    /// The nameless tables that no load is filling.
     abandoned: Vec<TableId>,
     /// The copy of the root that is older or invalid, if either is.
     first_copy: PageNo,

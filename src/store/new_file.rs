@@ -8,7 +8,7 @@ use super::{Loading, Portion, Root, Store};
 use crate::config::Config;
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
-use crate::model::table_id::{TableId, TableKind};
+use crate::model::table_id::{TableId, TableKind, TableTypes};
 use crate::pager::PageNo;
 use crate::read::Base;
 use crate::sort::Stream;
@@ -67,15 +67,18 @@ impl NewFile {
         &mut self,
         name: &str,
         kind: TableKind,
+        types: Option<Arc<TableTypes>>,
         fingerprint_secret: Option<u128>,
     ) -> Result<&StoredTable> {
         let mut id = TableId::DEFAULT;
         if (name, kind) != ("", TableKind::Map) {
-            id = self.store.add_table(kind, fingerprint_secret)?;
-            self.store.name_table(id, name)?;
+            id = TableId::after(self.store.root.last_table_serial.get(), kind)?;
+            let given = fingerprint_secret.filter(|_| kind == TableKind::Fingerprints);
+            self.store.add_table(id, given.unwrap_or(self.store.root.fingerprint_secret(id)));
         } else if std::mem::replace(&mut self.has_default_table, true) {
             return Err(Error::TableExists { name: name.into() });
         }
+        self.store.name_table(id, name, types)?;
         self.store.catalogue.get(id).ok_or(Error::TableGone)
     }
 

@@ -9,7 +9,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligne
 use crate::model::damage::Place;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{FORMAT_VERSION, PAGE_BYTES};
-use crate::model::order::Hasher;
+use crate::model::order::{Hasher, derive_seed};
+use crate::model::table_id::{TableId, TableKind};
 use crate::pager::{BlockRef, FIRST_DATA_PAGE, PageNo};
 use crate::storage::{File, Mapping};
 use crate::tree::Tree;
@@ -232,6 +233,23 @@ impl Root {
     /// The live logs with their generations, oldest first.
     pub(crate) fn logs(&self) -> impl Iterator<Item = (u64, LogMark)> {
         (self.first_generation.get()..).zip(self.logs).take(self.log_count.into())
+    }
+
+    /// How far the root knows the logs. Its host position and its list of tables are as of here.
+    pub(crate) fn last_mark(&self) -> Lsn {
+        let last = self.logs().last().map(|(number, mark)| Lsn::new(number, mark.len.get()));
+        last.unwrap_or(Lsn::new(self.next_generation(), 0))
+    }
+
+    /// The secret of a new table that is given none.
+    pub(crate) fn fingerprint_secret(&self, id: TableId) -> u128 {
+        match id.kind() {
+            // Numbers this high are not among those that the file's own hash is keyed with.
+            TableKind::Fingerprints => {
+                derive_seed(self.hash_secret.get(), u64::from(id.serial()) << 32)
+            }
+            _ => 0,
+        }
     }
 
     pub(crate) fn next_generation(&self) -> u64 {

@@ -1,74 +1,75 @@
-//! Edits to the list of tables.
+//! The list of tables, as the next root will have it.
+//!
+//! Clearing or dropping a table reads none of its pages. They pass to a table without a name, like
+//! that of a load which failed, and such *abandoned* tables are freed in a step of their own.
+
+use std::sync::Arc;
 
 use super::Store;
 use crate::model::error::{Error, Result};
-use crate::model::limits::{MAX_NAME_BYTES, check_size};
-use crate::model::order::derive_seed;
-use crate::model::table_id::{TableId, TableKind};
-use crate::table::StoredTable;
+use crate::model::table_id::{TableId, TableTypes};
+use crate::table::{ListChange, StoredTable};
 use crate::wal::Lsn;
 
 impl Store {
-    /// Adds a table that has no name yet.
-    pub(crate) fn add_table(
+    /// Adds a table that has no name yet, for a load to fill.
+    pub(crate) fn add_table(&mut self, id: TableId, fingerprint_secret: u128) {
+        self.note_serial(id);
+        self.catalogue.add(StoredTable::new(id, None, fingerprint_secret));
+    }
+
+    fn note_serial(&mut self, id: TableId) {
+        self.root.last_table_serial = self.root.last_table_serial.get().max(id.serial()).into();
+    }
+
+    pub(crate) fn name_table(
         &mut self,
-        kind: TableKind,
-        fingerprint_secret: Option<u128>,
-    ) -> Result<TableId> {
-        let serial = self.root.last_table_serial.get().saturating_add(1);
-        let id = TableId::new(serial, kind)
-            .filter(|&id| self.catalogue.tables().all(|table| table.id < id));
-        let id = id.ok_or_else(|| Error::InvalidInput {
-            problem: "this file has used up its table ids".into(),
-        })?;
-        self.root.last_table_serial = serial.into();
-        // Numbers this high are not among those that the file's own hash is keyed with.
-        let derived = || derive_seed(self.root.hash_secret.get(), u64::from(serial) << 32);
-        let secret = if kind == TableKind::Fingerprints {
-            fingerprint_secret.unwrap_or_else(derived)
-        } else {
-            0
-        };
-        self.catalogue.add(StoredTable::new(id, None, secret));
-        Ok(id)
-    }
-
-    pub(crate) fn check_name_is_free(&self, name: &str) -> Result<()> {
-        check_size("table name", name.len(), MAX_NAME_BYTES)?;
-        match self.catalogue.named(name) {
-            Some(_) => Err(Error::TableExists { name: name.into() }),
-            None => Ok(()),
+        id: TableId,
+        name: &str,
+        types: Option<Arc<TableTypes>>,
+    ) -> Result<()> {
+        if id != TableId::DEFAULT {
+            self.catalogue.check_name_is_free(name)?;
         }
-    }
-
-    pub(crate) fn name_table(&mut self, id: TableId, name: &str) -> Result<()> {
-        self.check_name_is_free(name)?;
-        self.catalogue.get_mut(id).ok_or(Error::TableGone)?.name = Some(name.into());
+        let table = self.catalogue.get_mut(id).ok_or(Error::TableGone)?;
+        (table.name, table.types) = (Some(name.into()), types);
         Ok(())
     }
 
-    pub(crate) fn drop_table(&mut self, id: TableId) -> Result<()> {
-        self.clear_table(id, Lsn::default())?;
-        self.catalogue.remove(id);
-        Ok(())
-    }
-
-    pub(crate) fn clear_table(&mut self, id: TableId, now: Lsn) -> Result<()> {
-        self.catalogue.get_mut(id).ok_or(Error::TableGone)?.clear(&mut self.pager, now)
-    }
-
-    /// The nameless tables that an earlier writer was still loading. Each is returned only once.
-    pub(crate) fn take_abandoned_tables(&mut self) -> Vec<TableId> {
-        std::mem::take(&mut self.abandoned)
-    }
-
-    /// The id of a table that may be renamed or dropped.
-    pub(crate) fn named_table(&self, name: &str) -> Result<TableId> {
-        match self.catalogue.named(name).map(|table| table.id) {
-            Some(TableId::DEFAULT) => Err(Error::InvalidInput {
-                problem: "the default table can be cleared, but not renamed or dropped".into(),
-            }),
-            id => id.ok_or_else(|| Error::NoSuchTable { name: name.into() }),
+    /// Applies those of `changes` that lie between the root's last mark and `end`, where that mark
+    /// is about to move.
+    pub(super) fn apply_list_changes(&mut self, changes: &[ListChange], end: Lsn) {
+        let unapplied = self.root.last_mark()..end;
+        for change in changes.iter().filter(|change| unapplied.contains(&change.at)) {
+            self.note_serial(change.table);
+            if let Some(discarded) = self.catalogue.apply(change) {
+                let id = self.catalogue.last_id().next_spare(discarded.id.kind());
+                self.catalogue.add(StoredTable { id, name: None, types: None, ..discarded });
+                self.abandon_table(id);
+            }
         }
+    }
+
+    pub(crate) fn abandon_table(&mut self, id: TableId) {
+        self.abandoned.push(id);
+    }
+
+    pub(crate) fn has_abandoned_tables(&self) -> bool {
+        !self.abandoned.is_empty()
+    }
+
+    /// A table with a damaged page stays, so that `verify` goes on naming the damage.
+    pub(crate) fn free_abandoned_tables(&mut self) -> Result<()> {
+        for id in std::mem::take(&mut self.abandoned) {
+            let before = self.save_point();
+            match self.catalogue.remove(id).map(|table| table.free_pages(&mut self.pager)) {
+                Some(Err(error @ Error::Damaged(_))) => {
+                    log::warn!("cannot free the pages of a table that is gone: {error}");
+                    self.roll_back(before);
+                }
+                freed => freed.unwrap_or(Ok(()))?,
+            }
+        }
+        Ok(())
     }
 }

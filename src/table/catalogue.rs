@@ -9,7 +9,8 @@ use std::sync::Arc;
 use super::changes::Listed;
 use super::{StoredTable, TableEdits, external, read_value};
 
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
+use crate::model::limits::{MAX_NAME_BYTES, check_size};
 use crate::model::order::{Order, Span};
 use crate::model::record::{Op, put_record};
 use crate::model::table_id::TableId;
@@ -65,16 +66,28 @@ impl Catalogue {
         Some(Arc::make_mut(&mut self.tables[index]))
     }
 
-    /// Requires an id above all others.
+    /// Requires an id that is not listed.
     pub(crate) fn add(&mut self, table: StoredTable) {
         self.unsaved.insert(table.id);
-        self.tables.push(Arc::new(table));
+        let index = self.tables.partition_point(|listed| listed.id < table.id);
+        self.tables.insert(index, Arc::new(table));
     }
 
-    /// Requires that the table's pages were freed.
-    pub(crate) fn remove(&mut self, id: TableId) {
-        self.tables.retain(|table| table.id != id);
+    /// Takes a table off the list. Its pages are then the caller's.
+    pub(crate) fn remove(&mut self, id: TableId) -> Option<StoredTable> {
+        let index = self.index_of(id).ok()?;
         self.unsaved.insert(id);
+        Some(Arc::unwrap_or_clone(self.tables.remove(index)))
+    }
+
+    pub(crate) fn last_id(&self) -> TableId {
+        self.tables.last().map_or(TableId::DEFAULT, |table| table.id)
+    }
+
+    /// Fails unless a table could take `name`.
+    pub(crate) fn check_name_is_free(&self, name: &str) -> Result<()> {
+        check_size("table name", name.len(), MAX_NAME_BYTES)?;
+        self.named(name).map_or(Ok(()), |_| Err(Error::TableExists { name: name.into() }))
     }
 
     /// Moves the catalogue's own pages out of `zone`.

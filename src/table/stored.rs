@@ -13,13 +13,17 @@ use super::merge::MergedBucket;
 use super::walk::{EachBlock, Walk};
 use crate::model::error::Result;
 use crate::model::order::{Hasher, Order};
-use crate::model::table_id::TableId;
+use crate::model::table_id::{TableId, TableTypes};
 use crate::pager::{PageWriter, Zone};
 use crate::table::{Directory, Splitter, Trees};
 use crate::tree::{Builder, Fill, Merge, NoEdits, Rewrite, Tally};
 use crate::wal::Lsn;
 
-/// The name and the directory follow it.
+/// The bits of a descriptor's flags.
+const HAS_NAME: u8 = 1;
+const HAS_TYPES: u8 = 2;
+
+/// The name, the types if there are any, and the directory follow it.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct Descriptor {
@@ -28,15 +32,16 @@ struct Descriptor {
     cleared_at: U64,
     fingerprint_secret: U128,
     bucket_count: U32,
-    has_name: u8,
-    name_len: u8,
+    flags: u8,
 }
 
 #[derive(Clone)]
 pub(crate) struct StoredTable {
     pub(crate) id: TableId,
-    /// Empty for the default table, and absent while a bulk load is still filling a new one.
+    /// Empty for the default table. It is absent while a bulk load is still filling a new table, and
+    /// for the pages of a cleared or dropped one.
     pub(crate) name: Option<Arc<str>>,
+    pub(crate) types: Option<Arc<TableTypes>>,
     pub(crate) directory: Directory,
     pub(crate) tally: Tally,
     /// The members of all sets.
@@ -82,6 +87,7 @@ impl StoredTable {
         Self {
             id,
             name: name.map(Arc::from),
+            types: None,
             directory: Directory::of_one_bucket(Trees::default()),
             tally: Tally::default(),
             member_count: 0,
@@ -91,13 +97,21 @@ impl StoredTable {
     }
 
     pub(crate) fn decode(id: TableId, bytes: &[u8]) -> Option<Self> {
-        let (descriptor, rest) = Descriptor::ref_from_prefix(bytes).ok()?;
-        let (name, directory) = rest.split_at_checked(descriptor.name_len.into())?;
-        let name = str::from_utf8(name).ok()?;
+        let (descriptor, mut rest) = Descriptor::ref_from_prefix(bytes).ok()?;
+        let mut text = || {
+            let len = usize::from(*rest.split_off_first()?);
+            str::from_utf8(rest.split_off(..len)?).ok()
+        };
+        let name = text()?;
+        let types = match descriptor.flags & HAS_TYPES {
+            0 => None,
+            _ => Some(Arc::new(TableTypes { key: text()?.into(), value: text()?.into() })),
+        };
         Some(Self {
             id,
-            name: (descriptor.has_name != 0 || id == TableId::DEFAULT).then(|| name.into()),
-            directory: Directory::decode(descriptor.bucket_count.get(), directory)?,
+            name: (descriptor.flags & HAS_NAME != 0 || id == TableId::DEFAULT).then(|| name.into()),
+            types,
+            directory: Directory::decode(descriptor.bucket_count.get(), rest)?,
             tally: descriptor.tally,
             member_count: descriptor.member_count.get(),
             cleared_at: Lsn(descriptor.cleared_at.get()),
@@ -114,10 +128,15 @@ impl StoredTable {
             cleared_at: self.cleared_at.0.into(),
             fingerprint_secret: self.fingerprint_secret.into(),
             bucket_count: self.directory.count().get().into(),
-            has_name: self.name.is_some().into(),
-            name_len: name.len() as u8,
+            flags: self.name.as_ref().map_or(0, |_| HAS_NAME)
+                | self.types.as_ref().map_or(0, |_| HAS_TYPES),
         };
-        let mut bytes = [descriptor.as_bytes(), name.as_bytes()].concat();
+        let mut bytes = descriptor.as_bytes().to_vec();
+        let types = self.types.iter().flat_map(|types| [&*types.key, &*types.value]);
+        for text in [name].into_iter().chain(types) {
+            bytes.push(text.len() as u8);
+            bytes.extend(text.bytes());
+        }
         self.directory.save(pager, &mut bytes)?;
         Ok(bytes)
     }
@@ -208,14 +227,12 @@ impl StoredTable {
         Ok(next.map(|bucket| bucket.ranks().0))
     }
 
-    /// Frees every page, and disowns the log before `now`.
-    pub(crate) fn clear(&mut self, pager: &mut PageWriter, now: Lsn) -> Result<()> {
+    pub(crate) fn has_pages(&self) -> bool {
+        self.tally.pages > 0 || self.directory.count().get() > 1
+    }
+
+    pub(crate) fn free_pages(self, pager: &mut PageWriter) -> Result<()> {
         let pages = &pager.pages().clone();
-        Walk(pages).table(self, &mut EachBlock(|block| pager.free(block)))?;
-        *self = Self {
-            cleared_at: now,
-            ..Self::new(self.id, self.name.as_deref(), self.fingerprint_secret)
-        };
-        Ok(())
+        Walk(pages).table(&self, &mut EachBlock(|block| pager.free(block)))
     }
 }

@@ -14,6 +14,7 @@ mod overflows;
 mod reading;
 mod sharded;
 mod storage;
+mod table_list;
 mod tables;
 mod transactions;
 

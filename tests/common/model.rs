@@ -71,6 +71,11 @@ impl State {
         !self.tables.is_empty()
     }
 
+    pub fn swap_tables(&mut self, name: &str, other_name: &str) {
+        let table = self.table(name).clone();
+        *self.table(name) = std::mem::replace(self.table(other_name), table);
+    }
+
     pub fn table(&mut self, name: &str) -> &mut TableState {
         self.tables.get_mut(name).expect("operations choose among the model's tables")
     }

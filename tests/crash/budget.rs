@@ -5,10 +5,10 @@ use std::sync::Arc;
 use hashindex::Durability::{Deferred, Synced};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{Moment, SimDisk};
-use hashindex::{Batch, Error, HashIndex, Options, PageRole, ReadMode};
+use hashindex::{Batch, Error, HashIndex, Options, PageRole, ReadMode, TableKind};
 use parking_lot::Mutex;
 
-use crate::common::OnDisk;
+use crate::common::{OnDisk, verify_recovered};
 use crate::machine::PATH;
 use crate::rig::Rig;
 
@@ -91,6 +91,44 @@ fn a_commit_beyond_the_budget_is_atomic_for_readers_and_in_a_crash() {
         assert_eq!(outcomes, [KEYS, changes]);
         index.commit(&rewrites(2 * KEYS)).unwrap();
         assert_eq!(recover(&rig.killed()), 2 * KEYS);
+    }
+}
+
+#[test]
+fn a_commit_beyond_the_budget_changes_the_list_of_tables_with_its_entries() {
+    fn lens(index: &HashIndex) -> Vec<(String, u64)> {
+        let len = |name: &str| index.open_any_table(name).unwrap().len().unwrap();
+        index.tables().into_iter().map(|table| (table.name.clone(), len(&table.name))).collect()
+    }
+    for (rig, changes) in rigs() {
+        let index = rig.open();
+        let open = |name| index.open_or_create_any_table(name, TableKind::Map).unwrap();
+        let (cleared, dropped) = (open("cleared"), open("dropped"));
+        [&cleared, &dropped].into_iter().for_each(|table| table.insert("old", "").unwrap());
+        let (before, reader) = (lens(&index), index.clone());
+        let mut transaction = index.transaction().unwrap();
+        let made = transaction.open_or_create_any_table("made", TableKind::Map).unwrap();
+        for n in 0..changes {
+            let table = if n % 2 == 0 { &made } else { &cleared };
+            transaction.table(table).unwrap().insert((n % KEYS).to_be_bytes(), "").unwrap();
+            if n == changes - 11 {
+                transaction.table(&cleared).unwrap().clear().unwrap();
+            }
+        }
+        transaction.drop_table("dropped").unwrap();
+        let after = vec![("cleared".into(), 5), ("made".into(), u64::from(KEYS / 2))];
+        let states = [before, after];
+        let allowed = states.clone();
+        let watch = move || assert!(allowed.contains(&lens(&reader)));
+        let left = power_cuts_in(&rig, watch, || transaction.commit().unwrap());
+        assert_eq!(index.stats().unwrap().log_bytes, 0);
+        let recovered = |rig: &Rig| {
+            let index = rig.open();
+            verify_recovered(&index).map(|()| lens(&index)).unwrap()
+        };
+        let mut outcomes: Vec<_> = left.iter().map(recovered).collect();
+        outcomes.dedup();
+        assert_eq!(outcomes, states);
     }
 }
 

@@ -10,6 +10,11 @@ pub const ADD_MEMBER: u8 = 3;
 pub const REMOVE_MEMBER: u8 = 4;
 pub const HOST_POSITION: u8 = 5;
 const SEAL: u8 = 6;
+pub const CREATE_TABLE: u8 = 9;
+pub const RENAME_TABLE: u8 = 10;
+pub const SET_TYPES: u8 = 11;
+pub const CLEAR_TABLE: u8 = 12;
+pub const DROP_TABLE: u8 = 13;
 
 /// What the root says of a log.
 pub struct Mark {
@@ -39,7 +44,7 @@ pub fn read(log: &[u8], generation: u64, mark: &Mark, is_last: bool) -> Vec<Reco
             SEAL if offset < mark.len || is_intact(&record.value, &log[..offset], mark) => {
                 sealed.append(&mut unsealed);
             }
-            INSERT..=HOST_POSITION => unsealed.push(record),
+            INSERT..=HOST_POSITION | CREATE_TABLE..=DROP_TABLE => unsealed.push(record),
             _ => break,
         }
         offset = log.len() - input.0.len();

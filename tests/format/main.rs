@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use hashindex::limits::Geometry;
-use hashindex::{BulkOptions, HashIndex};
+use hashindex::{BulkOptions, HashIndex, TableKind};
 use history::{History, TABLES};
 use reader::Reader;
 use tree::PAGE_BYTES;
@@ -130,6 +130,33 @@ fn a_kept_log_replays_over_the_pages() {
 
     let reader = history.read_back();
     assert_eq!((reader.log_count, reader.host_position), (1, Some(3)));
+}
+
+#[test]
+fn changes_to_the_list_of_tables_replay_past_the_mark() {
+    let mut history = History::new(Geometry::default());
+    history.insert(0..300, 1);
+    let mut transaction = history.index.transaction().unwrap();
+    for name in ["a", "b", "c", "dropped"] {
+        let table = transaction.open_or_create_any_table(name, TableKind::Fingerprints).unwrap();
+        transaction.table(&table).unwrap().insert("made as", name).unwrap();
+    }
+    transaction.swap_tables("a", "b").unwrap();
+    transaction.rename_table("c", "d").unwrap();
+    transaction.drop_table("dropped").unwrap();
+    transaction.commit().unwrap();
+    history.clear_multimap();
+    history.insert(250..260, 2);
+
+    for is_merged in [false, true] {
+        let reader = history.read_back();
+        assert_eq!(reader.names().len(), TABLES.len() + 3);
+        for (name, made_as) in [("a", "b"), ("b", "a"), ("d", "c")] {
+            assert_eq!(reader.get(name, b"made as"), [made_as.into()].into());
+            assert_eq!(reader.table(name).stored_len, u64::from(is_merged));
+        }
+        history.index.checkpoint().unwrap();
+    }
 }
 
 #[test]

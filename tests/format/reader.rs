@@ -30,6 +30,7 @@ pub struct Reader {
 pub struct Table {
     id: u32,
     name: Option<Vec<u8>>,
+    pub types: Option<[Vec<u8>; 2]>,
     /// The keys, or the pairs of a table of sets, that are in the pages.
     pub stored_len: u64,
     cleared_at: u64,
@@ -64,14 +65,15 @@ impl Reader {
         let mut host_position = (root.number(1) == 1).then_some(root.number(8));
         let (first_generation, log_count) = (root.number(8), root.size(1));
 
-        let mut records = Vec::new();
+        let (mut records, mut last_mark) = (Vec::new(), 0);
         for (generation, number) in (first_generation..).zip(1..=log_count) {
             let [id, salt, len, crc] = [8, 8, 4, 4].map(|len| root.number(len));
             let mark = Mark { id, salt, len: len as usize, crc };
             let path = path.with_added_extension(format!("hashindex-log{}", generation % 2));
             let is_last = number == log_count;
+            last_mark = generation << 31 | len;
             for record in log::read(&fs::read(path).unwrap(), generation, &mark, is_last) {
-                if record.op == HOST_POSITION && record.position >= generation << 31 | len {
+                if record.op == HOST_POSITION && record.position >= last_mark {
                     host_position = Some(Input(&record.value).number(8));
                 }
                 records.push(record);
@@ -81,7 +83,10 @@ impl Reader {
         let descriptors = file.all_entries(catalogue).into_iter();
         let mut tables: Vec<_> = descriptors.map(|entry| Table::read(&file, entry)).collect();
         if tables.first().is_none_or(|table| table.id != 0) {
-            tables.push(Table::empty_default());
+            tables.push(Table::empty(0));
+        }
+        for record in records.iter().filter(|record| record.position >= last_mark) {
+            change_list(&mut tables, record);
         }
         Self {
             file,
@@ -99,6 +104,10 @@ impl Reader {
     pub fn table(&self, name: &str) -> &Table {
         let is_named = |table: &&Table| table.name.as_deref() == Some(name.as_bytes());
         self.tables.iter().find(is_named).expect("the catalogue lists the table")
+    }
+
+    pub fn names(&self) -> BTreeSet<&[u8]> {
+        self.tables.iter().filter_map(|table| table.name.as_deref()).collect()
     }
 
     pub fn free_pages(&self) -> BTreeSet<usize> {
@@ -157,6 +166,27 @@ impl Reader {
     }
 }
 
+fn change_list(tables: &mut Vec<Table>, record: &Record) {
+    let Record { op, table: id, position, key, value } = record;
+    let emptied = |name, fingerprint_secret| Table {
+        name,
+        fingerprint_secret,
+        cleared_at: *position,
+        ..Table::empty(*id)
+    };
+    match (*op, tables.iter_mut().find(|table| table.id == *id)) {
+        (log::CREATE_TABLE, _) => tables.push(emptied(Some(key.clone()), value.clone())),
+        (log::RENAME_TABLE, Some(table)) => table.name = Some(key.clone()),
+        (log::SET_TYPES, Some(table)) => table.types = Some([key.clone(), value.clone()]),
+        (log::CLEAR_TABLE, Some(table)) => {
+            let empty = emptied(table.name.take(), table.fingerprint_secret.clone());
+            *table = Table { types: table.types.take(), ..empty };
+        }
+        (log::DROP_TABLE, _) => tables.retain(|table| table.id != *id),
+        _ => {}
+    }
+}
+
 /// What follows the frame in the newest intact copy.
 fn newest_root(file: &[u8]) -> Input<'_> {
     let is_intact = |page: &&[u8]| {
@@ -176,16 +206,22 @@ impl Table {
         let mut input = Input(file.value(entry));
         let [entries, _pages, _bytes, members, cleared_at] = [8; 5].map(|len| input.number(len));
         let fingerprint_secret = input.bytes(16).to_vec();
-        let [bucket_count, has_name, name_len] = [4, 1, 1].map(|len| input.size(len));
-        let name = (has_name == 1).then_some(input.bytes(name_len).to_vec());
+        let [bucket_count, flags] = [4, 1].map(|len| input.size(len));
+        let mut text = || {
+            let len = input.size(1);
+            input.bytes(len).to_vec()
+        };
+        let name = (flags & 1 != 0).then_some(text());
+        let types = (flags & 2 != 0).then(|| [text(), text()]);
         let buckets = read_directory(file, bucket_count, input);
         let stored_len = if matches!(id % 4, MULTI | FINGERPRINTS) { members } else { entries };
-        Self { id, name, stored_len, cleared_at, fingerprint_secret, buckets }
+        Self { id, name, types, stored_len, cleared_at, fingerprint_secret, buckets }
     }
 
-    fn empty_default() -> Self {
+    fn empty(id: u32) -> Self {
         Self {
-            id: 0,
+            id,
+            types: None,
             name: Some(Vec::new()),
             stored_len: 0,
             cleared_at: 0,

@@ -180,7 +180,7 @@ impl BulkOptions {
         let Draft(mut file) = draft;
         let config = file.config().clone();
         file.limit_memory(self.budget(&config)?);
-        let table = file.add_table(name, kind, self.fingerprint_secret)?;
+        let table = file.add_table(name, kind, None, self.fingerprint_secret)?;
         let (id, key_form) = (table.id, KeyForm::new(kind, table.fingerprint_secret));
         let job = self.job(file.files().clone(), file.hasher().clone(), id);
         let target = Box::new(move |sorter: Sorter, loading| {

@@ -71,9 +71,10 @@ impl Version {
         let weight = weight.max(self.base.pages.end().0.into()) + logged_pages;
         copy.keep_front_free(weight, tables().count() as u64);
         for table in tables() {
-            // A load is still filling a table that has no name.
+            // A table without a name is abandoned, or a load is still filling it.
             let Some(name) = &table.name else { continue };
-            let id = copy.add_table(name, table.id.kind(), Some(table.fingerprint_secret))?.id;
+            let (types, secret) = (table.types.clone(), Some(table.fingerprint_secret));
+            let id = copy.add_table(name, table.id.kind(), types, secret)?.id;
             let view = self.view(table.id, until)?;
             entries += view.with_overlay(|overlay| {
                 let weight = least_weight(&view, overlay.most_changes() as u64);
@@ -87,9 +88,7 @@ impl Version {
     /// The host's position as of `until`: the root's, unless a record past its mark has one.
     fn host_position(&self, until: Lsn) -> Result<Option<u64>> {
         let root = &self.base.root;
-        let Some((generation, mark)) = root.logs().last() else { return Ok(root.host_position()) };
-        let later = self.last_logged_position(Lsn::new(generation, mark.len.get()), until)?;
-        Ok(later.or(root.host_position()))
+        Ok(self.last_logged_position(root.last_mark(), until)?.or(root.host_position()))
     }
 
     fn last_logged_position(&self, since: Lsn, until: Lsn) -> Result<Option<u64>> {

@@ -11,9 +11,8 @@ use crate::model::limits::PAGE_BYTES;
 use crate::model::order::{OwnedPosition, Position};
 use crate::model::record::Change;
 use crate::pager::{BlockRef, PageWriter};
-use crate::read::{Base, Start, Version};
+use crate::read::{Base, Start, View};
 use crate::table::{Changes, Plan, StoredTable};
-use crate::wal::Lsn;
 
 /// Where a pass over a table goes on. The default is its start.
 #[derive(Default)]
@@ -29,7 +28,7 @@ impl Bookmark {
 }
 
 /// Packs one slice of `table`, and returns where the next starts, if one is needed. Requires that
-/// the table is as `published` has it.
+/// `published` reaches all the table's pages.
 pub(crate) fn repack(
     published: &Arc<Base>,
     table: &mut StoredTable,
@@ -37,8 +36,9 @@ pub(crate) fn repack(
     plan: Plan<'_>,
     from: &Bookmark,
 ) -> Result<Option<Bookmark>> {
-    let published = Version::new(published.clone(), [None, None], Lsn::MAX);
-    let (view, mut losses) = (published.view(table.id, Lsn::MAX)?, Losses::Refused);
+    // The table may have been cleared since `published`.
+    let old = table.clone();
+    let (view, mut losses) = (View::of_pages(published, &old), Losses::Refused);
     let start = Start { at: from.at.borrowed(), member: &from.member };
     let room_pages = plan.pause_at_pages.saturating_sub(pager.written_pages()).max(1);
     let mut slice = Slice {

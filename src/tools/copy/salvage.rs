@@ -66,7 +66,9 @@ pub(crate) fn salvage(
     let base = Base::new(root, pages, catalogue);
     let (generations, reaches_root) = report.read_logs(&files, config, &base)?;
     let mut buffers = generations.iter().rev().map(|g| g.buffer().clone());
-    let version = Version::new(Arc::new(base), [buffers.next(), buffers.next()], Lsn::MAX);
+    let list_changes = generations.last().map_or(&[][..], Generation::replayed_list_changes);
+    let base = Arc::new(base).with_list_changes(list_changes);
+    let version = Version::new(base, [buffers.next(), buffers.next()], Lsn::MAX);
     report.host_position = match reaches_root {
         true => version.host_position(Lsn::MAX)?,
         false => version.last_logged_position(Lsn::default(), Lsn::MAX)?,
@@ -109,7 +111,7 @@ impl Salvage {
             let damage = as_damage(gap.cause, gap.block.place())?;
             if *gap.ranks.start() == 0 {
                 // It may have been cleared at any time before this root.
-                default.cleared_at = last_mark(root);
+                default.cleared_at = root.last_mark();
                 let affects = Some(Affected { table: String::new(), hashes: 0..=u64::MAX });
                 self.missing_keys.push(Damage { affects, ..damage.clone() });
             }
@@ -155,7 +157,7 @@ impl Salvage {
             reaches_root &= intact_bytes >= mark.len.get();
             if let Some(log) = log {
                 let limit = config.generation_limit(base.pages.end(), base.pages.is_mapped());
-                generations.push_mut(Generation::new(log, limit)).replay(&base.hasher)?;
+                generations.push_mut(Generation::new(log, limit)).replay(base)?;
             }
         }
         Ok((generations, reaches_root))
@@ -204,9 +206,4 @@ fn next_table(
     let block = cursor.leaf_block();
     let table = table.and_then(|table| table.ok_or_else(|| pages.malformed(block)));
     table.map(Some).map_err(|cause| Gap { block, ranks: rank..=rank, cause }.into())
-}
-
-/// The place in the logs at which `root` was published, or an earlier one.
-fn last_mark(root: &Root) -> Lsn {
-    root.logs().last().map_or(Lsn::default(), |(number, mark)| Lsn::new(number, mark.len.get()))
 }

@@ -1,6 +1,7 @@
 //! Checking all that a root reaches: every block, the order of the entries, the counts, and the
 //! free map.
 
+use std::collections::HashSet;
 use std::mem;
 use std::ops::{Range, RangeInclusive};
 
@@ -90,12 +91,17 @@ impl<'a> Audit<'a> {
         Walk(self.pages).catalogue(self.base.root.catalogue, self)?;
         self.base.catalogue.tables().try_for_each(|table| self.check_table(table))?;
         self.affects = None;
+        let mut names = HashSet::new();
+        let mut named = self.base.catalogue.tables().filter_map(|table| table.name.as_deref());
+        if !named.all(|name| names.insert(name)) {
+            self.note_pages(self.base.root.catalogue.top.pages(), "two tables have one name");
+        }
         self.check_free_map()
     }
 
     fn check_table(&mut self, table: &StoredTable) -> Result<()> {
-        let name = table.name.as_deref().unwrap_or_default();
-        self.affects = Some(Affected { table: name.into(), hashes: 0..=u64::MAX });
+        let name = table.name.as_deref();
+        self.affects = name.map(|name| Affected { table: name.into(), hashes: 0..=u64::MAX });
         (self.order, self.counts) = (table.id.order(&self.base.hasher), Counts::default());
         let found_before = self.found.len();
         Walk(self.pages).table(table, self)?;

@@ -24,7 +24,7 @@ pub(crate) struct Verification {
 impl Verification {
     /// Requires that this handle publishes no root meanwhile.
     pub(crate) fn begin(Capture { version, logs, is_writable, .. }: Capture) -> Result<Self> {
-        let base = version.base.clone();
+        let base = version.base.stored().clone();
         base.check_not_overwritten()?;
         let (file, sequence) = (base.pages.file(), base.root.sequence.get());
         let mut bad_copies = Root::bad_copies(file, sequence - u64::from(!is_writable))?;

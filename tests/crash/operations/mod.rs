@@ -37,6 +37,8 @@ pub enum Operation {
     RenameTable,
     ClearTable,
     DropTable,
+    /// One transaction that makes, swaps, clears and drops tables between its writes.
+    ReshapeTables,
     LoadNewTable,
     LoadIntoTable,
     /// A load into the index that meets a duplicate key, and must leave nothing behind.
@@ -54,7 +56,7 @@ use Operation::*;
 
 impl Operation {
     /// Those that need an open index, and leave it open.
-    pub const WHILE_OPEN: [Self; 20] = [
+    pub const WHILE_OPEN: [Self; 21] = [
         CommitSynced,
         CommitFlushed,
         CommitDeferred,
@@ -69,6 +71,7 @@ impl Operation {
         RenameTable,
         ClearTable,
         DropTable,
+        ReshapeTables,
         LoadNewTable,
         LoadIntoTable,
         RefusedLoad,
@@ -121,6 +124,7 @@ impl Machine {
             Grow => return self.grow(),
             Purge => return self.purge(),
             Transaction => return self.transact(),
+            ReshapeTables => return self.reshape_tables(),
             CheckpointStep => _ = self.index().checkpoint_step()?,
             Read => self.read()?,
             ReadBeside => self.read_beside()?,
@@ -193,8 +197,13 @@ impl Machine {
 
     /// Names come back, so that a new table may meet the log records of a dropped namesake.
     fn new_table(&mut self) -> (String, TableKind) {
+        let state = self.state();
+        self.new_table_in(&state)
+    }
+
+    fn new_table_in(&mut self, state: &State) -> (String, TableKind) {
         let mut names = (0..).map(|number| format!("table {number}"));
-        let name = names.find(|name| !self.ledger.latest().tables.contains_key(name));
+        let name = names.find(|name| !state.tables.contains_key(name));
         (name.expect("names do not run out"), KINDS[self.rng.usize(..KINDS.len())])
     }
 

@@ -1,5 +1,8 @@
 //! Creating, renaming, clearing and dropping tables.
 
+use hashindex::Durability;
+
+use super::MOST_TABLES;
 use crate::common::model::TableState;
 use crate::machine::Machine;
 use crate::verdict::Verdict;
@@ -24,6 +27,45 @@ impl Machine {
         let name = self.any_table(0);
         self.propose(|state| state.table(&name).pairs.clear());
         Ok(self.table(&name)?.clear()?)
+    }
+
+    pub(super) fn reshape_tables(&mut self) -> Verdict<Durability> {
+        let (index, mut state, durability) = (self.index(), self.state(), self.any_durability());
+        let mut transaction = index.transaction()?;
+        for _ in 0..self.rng.usize(2..10) {
+            let names: Vec<_> = state.tables.keys().cloned().collect();
+            let [name, other] = [(); 2].map(|()| &names[self.rng.usize(..names.len())]);
+            let table = transaction.open_or_create_any_table(name, state.table(name).kind)?;
+            match self.rng.u8(..8) {
+                0 | 1 if names.len() <= MOST_TABLES => {
+                    let (name, kind) = self.new_table_in(&state);
+                    transaction.open_or_create_any_table(&name, kind)?;
+                    state.tables.insert(name, TableState::new(kind));
+                }
+                2 if !name.is_empty() => {
+                    transaction.drop_table(name)?;
+                    state.tables.remove(name);
+                }
+                3 if !name.is_empty() && !other.is_empty() => {
+                    transaction.swap_tables(name, other)?;
+                    state.swap_tables(name, other);
+                }
+                4 => {
+                    transaction.table(&table)?.clear()?;
+                    state.table(name).pairs.clear();
+                }
+                _ => {
+                    let change = state.table(name).any_change(&mut self.rng);
+                    change.add_to_transaction(&mut transaction, &table)?;
+                    state.table(name).apply(&change);
+                }
+            }
+        }
+        let position = self.any_position(&mut state);
+        position.map_or(Ok(()), |position| transaction.set_host_position(position))?;
+        self.ledger.propose(state);
+        transaction.commit_with(durability)?;
+        Ok(durability)
     }
 
     pub(super) fn drop_table(&mut self) -> Verdict {
