@@ -1,10 +1,8 @@
 //! The choices that an index is opened with, and how its memory budget is shared out.
 
 use std::io;
-use std::num::NonZero;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
-use std::thread::available_parallelism;
+use std::sync::Arc;
 
 use crate::buffer::{BYTES_PER_ENTRY, Load};
 use crate::model::error::{Error, Result};
@@ -12,6 +10,7 @@ use crate::model::geometry::Geometry;
 use crate::model::limits::{DEFAULT_MEMORY_BYTES, MAX_LOG_BYTES, MIN_MEMORY_BYTES, check_memory};
 use crate::pager::{PageNo, PageReader};
 use crate::storage::{File, FileSystem, IndexFiles, Storage};
+use crate::sync::core_count;
 use crate::wal::{FRAME_BYTES, TailSize};
 
 /// The most of a mapped log that may be unsynced, and so must be in memory.
@@ -127,11 +126,9 @@ impl Config {
 
     /// The most threads that may build pages: one for each core, as far as the budget has room.
     pub(crate) fn merge_threads(&self) -> usize {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| available_parallelism().map_or(1, NonZero::get));
         match self.checkpoints {
             Checkpoints::Background => {
-                (1 + self.memory_bytes / BUDGET_PER_MERGE_THREAD).min(*CORES)
+                (1 + self.memory_bytes / BUDGET_PER_MERGE_THREAD).min(core_count())
             }
             Checkpoints::Manual => 1,
         }

@@ -118,6 +118,7 @@ pub use api::index::HashIndex;
 pub use api::iter::{Iter, Values};
 pub use api::kind;
 pub use api::loader::{BulkLoader, BulkOptions, Draft, Producer};
+pub use api::metrics::Metrics;
 pub use api::options::Options;
 pub use api::retain::RetainCursor;
 pub use api::snapshot::Snapshot;

@@ -2,6 +2,10 @@
 //!
 //! Under `--cfg hashindex_shuttle` they are shuttle's, whose scheduler then decides each switch.
 
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
 #[cfg(hashindex_shuttle)]
 pub(crate) use scheduled::*;
 #[cfg(not(hashindex_shuttle))]
@@ -23,6 +27,23 @@ pub(crate) fn spawn_in<'scope>(
     #[cfg(hashindex_shuttle)]
     let _ = (name, scope.spawn(work));
     Ok(())
+}
+
+/// Keeps the core busy until `is_done`, or for `longest`. With one core nobody else could get done.
+pub(crate) fn spin_until(longest: Duration, is_done: impl Fn() -> bool) {
+    if cfg!(hashindex_shuttle) || core_count() == 1 {
+        return;
+    }
+    let start = Instant::now();
+    while !is_done() && start.elapsed() < longest {
+        std::hint::spin_loop();
+    }
+}
+
+pub(crate) fn core_count() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+    *CORES
 }
 
 /// Shuttle's primitives, with the signatures of the real ones.
@@ -51,12 +72,18 @@ mod scheduled {
             MutexGuard { mutex: self, held: Some(held) }
         }
 
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            Some(MutexGuard { mutex: self, held: Some(self.0.try_lock().ok()?) })
+        }
+
         pub(crate) fn is_locked(&self) -> bool {
             self.0.try_lock().is_err()
         }
     }
 
     impl<T> MutexGuard<'_, T> {
+        pub(crate) fn unlock_fair(_guard: Self) {}
+
         pub(crate) fn unlocked<U>(guard: &mut Self, work: impl FnOnce() -> U) -> U {
             guard.held = None;
             let done = work();

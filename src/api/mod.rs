@@ -10,6 +10,7 @@ pub(crate) mod inspect;
 pub(crate) mod iter;
 pub mod kind;
 pub(crate) mod loader;
+pub(crate) mod metrics;
 pub(crate) mod options;
 pub(crate) mod retain;
 pub(crate) mod snapshot;

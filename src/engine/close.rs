@@ -48,6 +48,12 @@ impl Engine {
                 self.change_store(|_| Ok(()))?;
             }
         } else {
+            if self.journal.counters().commits.get() == 1 {
+                self.with_store(|store| {
+                    store.note_single_commit();
+                    Ok(())
+                })?;
+            }
             self.drain(turn)?;
             self.drop_abandoned_tables()?;
             self.shrink_if_wasteful()?;

@@ -24,9 +24,10 @@ impl Engine {
             };
             let turn = turn.as_ref().expect("a commit with a need has the turn");
             match need {
+                Need::Credit if self.commit_without_log(turn, commit)? => return Ok(()),
                 Need::Credit => self.journal.set_credit(self.make_space(turn, commit)?),
                 Need::Generation => self.start_generation(turn)?,
-                Need::CheckpointStep => _ = self.checkpoint_step()?,
+                Need::CheckpointStep => _ = self.journal.stalled(|| self.checkpoint_step())?,
                 Need::DirectMerge => return self.merge_directly(turn, commit),
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::config::Config;
-use crate::journal::{Journal, Recovery, Status};
+use crate::journal::{Journal, Recovery};
 use crate::model::error::{Error, Result};
 use crate::read::{Base, Pin};
 use crate::storage::{IndexFiles, OpenMode};
@@ -21,7 +21,7 @@ impl Engine {
         for _ in 0..READ_ATTEMPTS {
             let (file, nothing) = (files.open(files.path(), OpenMode::Read)?, Root::new(0, 0));
             let base = Base::load(nothing, config.open_pages(Arc::new(file), nothing.end()))?;
-            let journal = Journal::new(Status::ReadOnly, Arc::new(base), config.clone());
+            let journal = Journal::read_only(Arc::new(base), config.clone());
             match (Follower { journal: &journal, config: &config, files: &files })
                 .follow(Reach::Whole)
             {

@@ -12,6 +12,7 @@ mod checkpoint;
 mod close;
 mod commit;
 mod compact;
+mod first_commit;
 mod follow;
 mod inspect;
 mod load;
@@ -24,6 +25,7 @@ mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use worker::Worker;
 
@@ -47,6 +49,8 @@ pub(crate) struct Engine {
     checkpoint: Mutex<Option<Unmerged>>,
     /// Absent when the handle only reads, or is closed.
     store: Mutex<Option<Store>>,
+    /// Whether the last writer closed after a single commit, and this one has made none yet.
+    may_skip_log: AtomicBool,
     checkpointer: Worker,
     upkeep: upkeep::Upkeep,
 }
@@ -72,6 +76,7 @@ impl Engine {
             journal,
             checkpoint: Mutex::new(None),
             store: Mutex::new(store),
+            may_skip_log: false.into(),
             checkpointer: Worker::new("hashindex-checkpoint"),
             upkeep: upkeep::Upkeep::new(),
         })

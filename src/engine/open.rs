@@ -6,10 +6,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use crate::config::Config;
-use crate::journal::{Journal, Recovery, RootChange, Status};
+use crate::journal::{Journal, Recovery, RootChange};
 use crate::model::error::{Error, Result};
 use crate::storage::{File, IndexFiles, OpenMode, Replaces};
 use crate::store::{NewFile, Root, Store};
@@ -31,7 +32,7 @@ impl Engine {
     pub(crate) fn open_new(file: NewFile) -> Result<Arc<Self>> {
         let config = file.config().clone();
         let (store, files) = file.finish()?;
-        let journal = Journal::new(Status::Writable, store.base().clone(), config.clone());
+        let journal = Journal::writable(store.base().clone(), store.witness(), config.clone());
         Ok(Self::new(config, files, journal, Some(store), None))
     }
 
@@ -39,11 +40,14 @@ impl Engine {
         let files = config.files_at(path)?;
         let (lock, logs) = (files.lock()?, files.find_logs()?);
         let mut store = Store::open(lock, config.clone())?;
-        let journal = Journal::new(Status::Writable, store.base().clone(), config.clone());
+        let journal = Journal::writable(store.base().clone(), store.witness(), config.clone());
         let recovery = recover(&journal, &mut store, &files)?;
         set_foreign_logs_aside(&files, &store.base().root, logs)?;
 
+        let may_skip_log =
+            store.base().root.had_one_commit != 0 && recovery.is_none() && !config.keep_log;
         let engine = Self::new(config, files, journal, Some(store), recovery);
+        engine.may_skip_log.store(may_skip_log, Relaxed);
         engine.merge_unbuffered_logs()?;
         // A checkpoint that fills the volume would stop the writes that could free it.
         if engine.can_merge_logs() {

@@ -30,6 +30,7 @@ impl Engine {
             self.config.sync_host_log(host_position)?;
             let mark = log.write_unkept(commit.records)()?;
             log.finish_unkept(mark);
+            self.journal.count_commit(turn);
             log.file().file.sync()?;
             let list_changes = commit.list_changes(Lsn::new(log.generation(), HEADER_BYTES));
             store.record_log_length(log.generation(), mark, host_position, &list_changes);
@@ -93,6 +94,7 @@ impl Engine {
             store.retire_log(log.file().clone());
             Ok(())
         })?;
+        self.journal.counters().checkpoints.add(1);
         after_root(store);
         Ok(())
     }

@@ -172,11 +172,15 @@ impl Engine {
     pub(super) fn settle_reserve(&self, turn: &Turn<'_>) -> Result<()> {
         self.with_store(|_| {
             self.file.set_reserve(0);
-            if self.file.available_bytes() < TIGHT_VOLUME_BYTES {
+            if self.is_volume_tight() {
                 self.reserve_margin(turn);
             }
             Ok(())
         })
+    }
+
+    pub(super) fn is_volume_tight(&self) -> bool {
+        self.file.available_bytes() < TIGHT_VOLUME_BYTES
     }
 
     fn volume_is_full(&self) -> Error {

@@ -7,7 +7,7 @@ use super::{Commit, Generation, Journal, Turn};
 use crate::buffer::Load;
 use crate::config::Durability;
 use crate::model::error::{Error, Result};
-use crate::wal::HEADER_BYTES;
+use crate::wal::{HEADER_BYTES, Lsn};
 
 /// A commit that is ahead of the checkpoint asks for room this often.
 const PACING_STEP: Duration = Duration::from_millis(1);
@@ -15,6 +15,8 @@ const PACING_STEP: Duration = Duration::from_millis(1);
 const OVERLAPPED_ENTRIES: usize = 256;
 /// How far changes to the list of tables may take a log past its limit.
 const LIST_CHANGE_BYTES: usize = 16 << 10;
+/// A root records the log's length at least this often, however few syncs that takes.
+const SYNCED_BYTES_PER_ROOT: u32 = 16 << 20;
 /// With a shorter log and a smaller file, the upkeep would have nothing worth a thread.
 const WATCHED_LOG_BYTES: u32 = 32 << 10;
 const WATCHED_FILE_BYTES: u64 = 16 << 20;
@@ -67,6 +69,18 @@ impl Journal {
         self.lock().credit = credit;
     }
 
+    /// Counts a commit that did not come through [`Self::commit`].
+    pub(crate) fn count_commit(&self, _turn: &Turn<'_>) {
+        self.counters.commits.add(1);
+    }
+
+    /// Runs `wait`, and counts its time as lost by a commit to the checkpoint.
+    pub(crate) fn stalled<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let (start, done) = (Instant::now(), wait());
+        self.counters.stalled_nanos.add(start.elapsed().as_nanos() as u64);
+        done
+    }
+
     /// Applies `commit`, and waits until it has come as far as `durability` asks.
     ///
     /// The caller may hold the `turn`. A commit that cannot be applied at once waits for it, and
@@ -79,7 +93,7 @@ impl Journal {
         durability: Durability,
     ) -> Result<Outcome> {
         self.check_caller()?;
-        let mut state = self.lock();
+        let mut state = self.lock_for_commit(durability, turn.is_some());
         let is_ready = (turn.is_some() || state.turns.is_open())
             && state.credit.covers(commit)
             && state.admits(commit.load)
@@ -179,7 +193,8 @@ impl Locked<'_> {
             self.pace.allow_for(used, now);
             self.pace.catch_up(now);
             if !self.admits(commit.load) {
-                self.wait_for(&self.journal.checkpoint_advanced, PACING_STEP);
+                let journal = self.journal;
+                journal.stalled(|| self.wait_for(&journal.checkpoint_advanced, PACING_STEP));
             }
         }
         if !self.tail_takes(commit) {
@@ -225,7 +240,8 @@ impl Locked<'_> {
 
     #[inline(always)]
     fn enter(&mut self, commit: &Commit<'_>, start: u32) -> Result<()> {
-        let (hasher, len) = (&self.journal.hasher, commit.load.log_bytes);
+        let (Journal { hasher, counters, .. }, len) = (self.journal, commit.load.log_bytes);
+        counters.commits.set(counters.commits.get() + 1);
         let active = self.active.as_mut().expect("the commit is in the active log");
         active.added_bytes += if commit.adds { len } else { 0 };
         active.indexer.enter(start..start + len as u32, hasher)?;
@@ -287,16 +303,34 @@ impl Locked<'_> {
                 self.sync_to(end)?;
             }
             Durability::Deferred if unsealed_bytes < tail_bytes => {}
-            Durability::Deferred | Durability::Flushed => self.write_to(end, tail_bytes)?,
+            Durability::Deferred => self.write_deferred(end, tail_bytes)?,
+            Durability::Flushed => self.write_to(end, tail_bytes)?,
         }
         self.wait_until_visible(end)
+    }
+
+    /// All writers wait for the sync that a full tail needs. So where another could commit
+    /// meanwhile, the one that writes also syncs, before the tail is full.
+    #[cold]
+    fn write_deferred(&mut self, end: Lsn, tail_bytes: usize) -> Result<()> {
+        self.write_to(end, tail_bytes)?;
+        let unsynced_bytes = end.0.saturating_sub(self.durable.0) as usize;
+        if unsynced_bytes >= self.journal.config.tail_size(true).most_bytes / 2
+            && !self.is_syncing
+            && self.journal.contention.take_waiting_writer()
+        {
+            self.sync_to(end)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
     fn take_due(&mut self) -> Due {
         let Some(active) = &self.active else { return Due { root: false, upkeep: false } };
         let most_syncs = self.journal.config.geometry.syncs_per_root;
-        let root = active.unrecorded.is_some_and(|log| log.sync_count >= most_syncs);
+        let root = active.unrecorded.is_some_and(|log| {
+            log.sync_count >= most_syncs || log.synced_bytes >= SYNCED_BYTES_PER_ROOT
+        });
         let upkeep = !self.is_watched
             && (active.log.view().len() >= WATCHED_LOG_BYTES
                 || self.base.root.end().offset() >= WATCHED_FILE_BYTES);

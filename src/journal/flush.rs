@@ -16,14 +16,16 @@ use crate::wal::{LogMark, Lsn};
 
 /// How far the active log is synced, for a root to record.
 ///
-/// Only a root can tell a log that has lost its end from one that never was longer.
+/// A power cut may take the witness. Only a root can then tell a log that has lost its end from one
+/// that never was longer.
 #[derive(Clone, Copy)]
 pub(crate) struct SyncedLog {
     pub(crate) generation: u64,
     pub(crate) mark: LogMark,
     pub(crate) host_position: Option<u64>,
-    /// The syncs since a root last recorded the log's length.
+    /// The syncs since a root last recorded the log's length, and the bytes that they stored.
     pub(super) sync_count: u32,
+    pub(super) synced_bytes: u32,
 }
 
 /// A sync of the active log, which runs without the lock.
@@ -35,9 +37,9 @@ struct LogSync {
 }
 
 impl LogSync {
-    /// Syncs, if the next opening will find the files: it goes by their names. Returns the frozen log
-    /// if only that has lost its name.
-    fn run(self, journal: &Journal) -> Result<Option<Arc<File>>> {
+    /// Syncs, if the next opening will find the files: it goes by their names. Then has the witness say
+    /// that the log reaches `mark`. Returns the frozen log if only that has lost its name.
+    fn run(self, journal: &Journal, mark: LogMark) -> Result<Option<Arc<File>>> {
         let mut lost = None;
         if let Some(base) = self.base {
             // These calls come before the sync, so that they overlap the disk's work on the write.
@@ -50,7 +52,8 @@ impl LogSync {
                 lost = Some(frozen);
             }
         }
-        self.file.sync().map(|()| lost)
+        self.file.sync()?;
+        journal.witness.write(&journal.file, mark).map(|()| lost)
     }
 }
 
@@ -94,8 +97,9 @@ impl Locked<'_> {
         {
             self.check_writable()?;
             if self.is_writing {
-                self.wait(&self.journal.write_ended);
+                self.follow_write();
             } else {
+                self.gather_followers()?;
                 let (write, host_position) =
                     (self.active_log().seal(writeback_bytes), self.host_positions.applied);
                 self.lead_write(host_position, || write.run())?;
@@ -118,11 +122,12 @@ impl Locked<'_> {
         let written = self.unlocked(|| {
             catch_unwind(AssertUnwindSafe(|| {
                 let _calling_back = journal.calling_back();
-                journal.config.sync_host_log(host_position).and_then(|()| write())
+                let written = journal.config.sync_host_log(host_position).and_then(|()| write());
+                journal.spin_for_lock();
+                written
             }))
         });
-        self.is_writing = false;
-        journal.write_ended.notify_all();
+        self.end_write();
         let written = written.unwrap_or_else(|panic| resume_unwind(panic));
         let written = written.map_err(|error| self.stop(error))?;
         self.written_host_position = host_position;
@@ -167,25 +172,28 @@ impl Locked<'_> {
         let (journal, sync) = (self.journal, self.prepare_sync());
         let (synced, mark, host_position) = if writes_too {
             let (write, host_position) = (self.active_log().seal(0), self.host_positions.applied);
-            let synced =
-                self.lead_write(host_position, || write.run().map(|()| sync.run(journal)))?;
+            let synced = self.lead_write(host_position, || {
+                write.run().map(|()| sync.run(journal, write.mark()))
+            })?;
             self.active_log().finish(write);
             (synced, self.active_log().mark(), host_position)
         } else {
             let (mark, host_position) = (self.active_log().mark(), self.written_host_position);
-            (self.unlocked(|| sync.run(journal)), mark, host_position)
+            (self.unlocked(|| sync.run(journal, mark)), mark, host_position)
         };
         // A log that has been merged meanwhile needs no name.
         if let Some(lost) = synced?.filter(|_| self.frozen.is_some()) {
             return Err(lost.replaced());
         }
+        let durable = self.durable;
         let Some(active) = &mut self.active else { return self.check_writable() };
         let generation = active.log.generation();
         let end = Lsn::new(generation, mark.len.get());
         active.log.synced_to(end);
-        let sync_count =
-            active.unrecorded.map_or(1, |earlier| earlier.sync_count.saturating_add(1));
-        active.unrecorded = Some(SyncedLog { generation, mark, host_position, sync_count });
+        let earlier = active.unrecorded.map_or((0, 0), |log| (log.sync_count, log.synced_bytes));
+        let (sync_count, synced_bytes) = (earlier.0 + 1, earlier.1 + (end.0 - durable.0) as u32);
+        active.unrecorded =
+            Some(SyncedLog { generation, mark, host_position, sync_count, synced_bytes });
         (self.durable, self.host_positions.durable) = (end, host_position);
         let nobody_awaits_more = self.awaited <= end && matches!(self.status, Status::Writable);
         let visible = if nobody_awaits_more { self.applied() } else { end.max(self.visible) };

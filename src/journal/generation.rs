@@ -61,7 +61,7 @@ impl Generation {
         self.indexer.start_with(slots);
     }
 
-    pub(crate) fn buffer(&self) -> &Buffer {
+    pub(super) fn buffer(&self) -> &Buffer {
         self.indexer.buffer()
     }
 
@@ -136,6 +136,7 @@ impl Journal {
             RootChange::Retired => {
                 state.frozen = None;
                 state.pace.end_checkpoint(Instant::now());
+                self.counters.checkpoints.add(1);
             }
             RootChange::HostPosition(position) => state.store_host_position(Some(position)),
             RootChange::MergedUnbuffered(end) => {
@@ -238,8 +239,13 @@ impl Journal {
 
     /// The heap of the next generation's slots, which no version holds.
     pub(crate) fn spare_slot_bytes(&self) -> usize {
-        let state = self.lock();
-        let spares = state.active.iter().flat_map(|g| [g.spare_slots.as_ref(), g.indexer.larger()]);
+        self.lock().spare_slot_bytes()
+    }
+}
+
+impl State {
+    pub(super) fn spare_slot_bytes(&self) -> usize {
+        let spares = self.active.iter().flat_map(|g| [g.spare_slots.as_ref(), g.indexer.larger()]);
         spares.flatten().map(SpareSlots::heap_bytes).sum()
     }
 }

@@ -15,6 +15,7 @@
 
 mod callback;
 mod commit;
+mod contention;
 mod flush;
 mod generation;
 mod list;
@@ -28,15 +29,17 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub(crate) use commit::{Credit, Due, Need, Outcome};
+use contention::Contention;
 pub(crate) use flush::SyncedLog;
 pub(crate) use generation::{Generation, LogUsage, RootChange};
+pub(crate) use replay::LogToReplay;
 pub use replay::Recovery;
-use state::State;
-pub(crate) use state::Status;
+use state::{State, Status};
 pub(crate) use turn::Turn;
 pub(crate) use writes::{Commit, OwnWrites, Writes};
 
 use crate::config::Config;
+use crate::model::counters::JournalCounters;
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
 use crate::model::table_id::TableId;
@@ -44,17 +47,21 @@ use crate::read::{Base, Version};
 use crate::storage::File;
 use crate::sync::{ArcSwap, Condvar, Mutex};
 use crate::table::Catalogue;
-use crate::wal::{LogFile, LogMark, Lsn};
+use crate::wal::{LogFile, LogMark, Lsn, Witness};
 
 /// The commits of one opening of an index.
 pub(crate) struct Journal {
     config: Config,
-    /// The index file. The journal only asks whether it is still this process's, under its name.
+    /// The index file. The journal asks whether it is still this process's, under its name, and
+    /// writes nothing to it but the witness.
     file: Arc<File>,
+    witness: Arc<Witness>,
     hasher: Hasher,
     /// What readers load, without a lock. It is replaced only under `state`.
     version: ArcSwap<Version>,
     state: Mutex<State>,
+    contention: Contention,
+    counters: JournalCounters,
     /// Signalled when a write of the log ends.
     write_ended: Condvar,
     /// Signalled when a sync of the log ends.
@@ -83,16 +90,28 @@ pub(crate) struct Capture {
 }
 
 impl Journal {
-    /// A journal with no log yet.
-    pub(crate) fn new(status: Status, base: Arc<Base>, config: Config) -> Self {
+    /// A writer's journal with no log yet.
+    pub(crate) fn writable(base: Arc<Base>, witness: Arc<Witness>, config: Config) -> Self {
+        Self::new(Status::Writable, base, witness, config)
+    }
+
+    /// A reader's journal with no log yet.
+    pub(crate) fn read_only(base: Arc<Base>, config: Config) -> Self {
+        Self::new(Status::ReadOnly, base, Arc::new(Witness::new()), config)
+    }
+
+    fn new(status: Status, base: Arc<Base>, witness: Arc<Witness>, config: Config) -> Self {
         let (file, hasher) = (base.pages.file().clone(), base.hasher.clone());
         let state = State::new(status, base, &config);
         Self {
             config,
             file,
+            witness,
             hasher,
             version: ArcSwap::new(state.version.clone()),
             state: Mutex::new(state),
+            contention: Contention::new(),
+            counters: JournalCounters::default(),
             write_ended: Condvar::new(),
             sync_ended: Condvar::new(),
             checkpoint_advanced: Condvar::new(),
@@ -110,6 +129,10 @@ impl Journal {
     #[inline]
     pub(crate) fn kept_version(&self) -> Arc<Version> {
         self.version.load_full()
+    }
+
+    pub(crate) fn counters(&self) -> &JournalCounters {
+        &self.counters
     }
 
     /// The newest base, which readers may not have been shown yet.
@@ -166,7 +189,7 @@ impl Journal {
         let resumes = matches!(&state.status, Status::Stopped(cause) if matches!(**cause, Error::Replaced { .. }))
             && state.base.check_not_overwritten().is_ok();
         if resumes {
-            state.status = Status::Writable;
+            state.set_status(Status::Writable);
         }
         resumes
     }

@@ -9,14 +9,13 @@ use super::state::State;
 use super::{HostPositions, Journal, Status};
 use crate::buffer::Load;
 use crate::config::{Config, budget_for};
-use crate::model::damage::Place;
+use crate::model::damage::{Damage, Place};
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
-use crate::pager::PageReader;
 use crate::read::Base;
-use crate::storage::IndexFiles;
+use crate::storage::{IndexFiles, OpenMode};
 use crate::table::ListChange;
-use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Reach, Replay};
+use crate::wal::{FRAME_BYTES, Log, LogFile, LogMark, Lsn, PartSize, Reach, Replay, Witness};
 
 /// What opening found in the log of an index that was not closed, or was closed with its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,17 +40,33 @@ enum Excess {
     Buffered,
 }
 
+/// One of a root's logs, and how much of it to replay.
+#[derive(Clone, Copy)]
+pub(crate) struct LogToReplay {
+    pub(crate) generation: u64,
+    pub(crate) mark: LogMark,
+    /// How far the witness says that the log is synced.
+    pub(crate) witnessed: u32,
+    pub(crate) reach: Reach,
+}
+
+impl LogToReplay {
+    /// The logs that `base` names, oldest first. Only the last can go on past its mark.
+    pub(crate) fn all_of(base: &Base, reach: Reach) -> Vec<Self> {
+        let log =
+            |(generation, mark)| Self { generation, mark, witnessed: 0, reach: Reach::ToMark };
+        let mut logs = Vec::from_iter(base.root.logs().map(log));
+        if let Some(last) = logs.last_mut() {
+            last.reach = reach;
+            // It is read before the log is, so that a live writer cannot take it past the log's end.
+            let offset = base.root.witness_offset().filter(|_| reach == Reach::Whole);
+            last.witnessed = offset.map_or(0, |at| Witness::read(base.pages.file(), at, last.mark));
+        }
+        logs
+    }
+}
+
 impl Generation {
-    /// Enters the records that the log has caught up with into the buffer, however many.
-    pub(crate) fn replay(&mut self, base: &Base) -> Result<()> {
-        let entries = self.survey(self.log.view().len(), base)?;
-        self.enter(entries, &base.hasher)
-    }
-
-    pub(crate) fn replayed_list_changes(&self) -> &[ListChange] {
-        &self.replayed_list_changes
-    }
-
     /// Checks the records up to `end` that are not in the buffer, and counts their entries.
     fn survey(&mut self, end: u32, base: &Base) -> Result<usize> {
         let (mut entries, generation, mark) = (0, self.log.generation(), base.root.last_mark());
@@ -139,7 +154,26 @@ impl Journal {
         base: Arc<Base>,
         reach: Reach,
     ) -> Result<Option<Recovery>> {
-        self.lock().replay_logs(&self.config, files, base, reach)
+        let (logs, uses_maps) = (LogToReplay::all_of(&base, reach), base.pages.is_mapped());
+        self.replay_logs(files, base, &logs, uses_maps)
+    }
+
+    /// As [`Self::replay`], for as much of the logs as is given.
+    pub(crate) fn replay_logs(
+        &self,
+        files: &IndexFiles,
+        base: Arc<Base>,
+        logs: &[LogToReplay],
+        uses_maps: bool,
+    ) -> Result<Option<Recovery>> {
+        let mode = base.pages.file().mode();
+        let open = |log: LogToReplay| open_log(files, log, mode, uses_maps);
+        self.lock().replay_logs(&self.config, base, logs, open)
+    }
+
+    /// Where the last replay found the log to break off.
+    pub(crate) fn dropped_tail(&self) -> Option<Damage> {
+        self.lock().dropped_tail.clone()
     }
 
     /// Shows readers what was replayed, with the host's position that is known to be `durable`.
@@ -187,9 +221,9 @@ impl State {
     fn replay_logs(
         &mut self,
         config: &Config,
-        files: &IndexFiles,
         base: Arc<Base>,
-        reach: Reach,
+        logs: &[LogToReplay],
+        open: impl Fn(LogToReplay) -> Result<Log>,
     ) -> Result<Option<Recovery>> {
         let excess = match self.status {
             Status::Writable => Excess::LeftUnbuffered,
@@ -199,18 +233,15 @@ impl State {
         let (mut recovery, mut opened, limit) = (Recovery::default(), Vec::new(), self.limit);
         let is_read_only = matches!(self.status, Status::ReadOnly);
         let (mut refusal, mut dropped_tail) = (None, None);
-        for (number, mark) in base.root.logs() {
+        for &log @ LogToReplay { generation: number, mark, witnessed, reach } in logs {
             let mut known = [&mut self.frozen, &mut self.active].into_iter().flatten();
             // A new salt means a new writer, for whom overlayfs may have copied the log up.
             let is_same = |log: &Log| log.generation() == number && log.mark().salt == mark.salt;
             let generation = match known.find(|known| is_same(&known.log)) {
                 Some(known) => known,
-                None => opened
-                    .push_mut(Generation::new(open_log(files, &base.pages, number, mark)?, limit)),
+                None => opened.push_mut(Generation::new(open(log)?, limit)),
             };
-            let is_last = number + 1 == base.root.next_generation();
-            let found =
-                generation.log.look_ahead(mark, if is_last { reach } else { Reach::ToMark })?;
+            let found = generation.log.look_ahead(mark, witnessed, reach)?;
             match generation.accept(found, mark, config, excess, &base) {
                 // The other log may need still more.
                 Err(error @ Error::OverBudget { needed_bytes, .. }) => {
@@ -231,7 +262,7 @@ impl State {
             return Err(error);
         }
         recovery.dropped_torn_tail = dropped_tail.is_some();
-        if reach != Reach::ToMark {
+        if logs.last().is_none_or(|last| last.reach != Reach::ToMark) {
             self.dropped_tail = dropped_tail;
         }
         self.move_to(base, opened);
@@ -268,9 +299,9 @@ impl State {
     }
 }
 
-fn open_log(files: &IndexFiles, pages: &PageReader, generation: u64, mark: LogMark) -> Result<Log> {
-    let path = files.log_path(generation);
-    let file = files.open(&path, pages.file().mode()).map_err(|error| match error.io_kind() {
+fn open_log(files: &IndexFiles, log: LogToReplay, mode: OpenMode, uses_maps: bool) -> Result<Log> {
+    let path = files.log_path(log.generation);
+    let file = files.open(&path, mode).map_err(|error| match error.io_kind() {
         Some(ErrorKind::NotFound) => Error::damaged(
             &path,
             Place::Log { offset: 0 },
@@ -278,5 +309,5 @@ fn open_log(files: &IndexFiles, pages: &PageReader, generation: u64, mark: LogMa
         ),
         _ => error,
     })?;
-    Log::open(LogFile::new(file, pages.is_mapped()), generation, mark)
+    Log::open(LogFile::new(file, uses_maps), log.generation, log.mark)
 }

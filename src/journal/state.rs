@@ -124,7 +124,17 @@ pub(super) struct Locked<'a> {
 impl Journal {
     #[inline(always)]
     pub(super) fn lock(&self) -> Locked<'_> {
-        Locked { journal: self, guard: self.state.lock(), was_panicking: std::thread::panicking() }
+        self.locked_by(self.state.lock())
+    }
+
+    #[inline(always)]
+    pub(super) fn try_lock(&self) -> Option<Locked<'_>> {
+        self.state.try_lock().map(|guard| self.locked_by(guard))
+    }
+
+    #[inline(always)]
+    fn locked_by<'a>(&'a self, guard: MutexGuard<'a, State>) -> Locked<'a> {
+        Locked { journal: self, guard, was_panicking: std::thread::panicking() }
     }
 
     /// Stops all later writes if it is dropped by a panic.
@@ -166,6 +176,7 @@ impl Locked<'_> {
 
     /// Wakes all who wait for something that may now never come.
     pub(super) fn set_status(&mut self, status: Status) {
+        self.journal.counters.has_stopped.set(matches!(status, Status::Stopped(_)).into());
         self.status = status;
         let Journal { write_ended, sync_ended, checkpoint_advanced, stopped, .. } = self.journal;
         for condition in [write_ended, sync_ended, checkpoint_advanced, stopped] {
@@ -191,6 +202,8 @@ impl Locked<'_> {
         let visible = self.visible;
         self.version = Arc::new(Version::new(self.list.show(visible), buffers, visible));
         self.journal.version.store(self.version.clone());
+        let other_bytes = self.version.base_heap_bytes() + self.spare_slot_bytes();
+        self.journal.counters.other_heap_bytes.set(other_bytes as u64);
     }
 
     pub(super) fn wait(&mut self, condition: &Condvar) {

@@ -19,7 +19,7 @@ use crate::sync::{Condvar, thread};
 /// A writer that has taken the turn this often while a waiter woke is busy.
 const BUSY_PASSES: u32 = 3;
 /// How long a busy writer is left alone. Handing over more often would cost more than it commits.
-const BUSY_TIME: Duration = Duration::from_micros(200);
+pub(super) const BUSY_TIME: Duration = Duration::from_micros(200);
 
 /// Who has the turn, and who waits for it.
 #[derive(Default)]

@@ -11,6 +11,8 @@ use crate::model::table_id::TableId;
 use crate::table::ListChange;
 use crate::wal::{FRAME_BYTES, HEADER_BYTES, Lsn, Records, Tail};
 
+const SHORT_COMMIT: Load = Load { log_bytes: 2 << 10, entries: 4 };
+
 /// Log records, and what the journal must know of them.
 pub(crate) struct Commit<'a> {
     pub(crate) records: Records<'a>,
@@ -65,6 +67,11 @@ impl Commit<'_> {
             Record::take(&mut rest).filter(|_| self.changes_list).map(|record| (at, record))
         };
         std::iter::from_fn(next).filter_map(|(at, record)| ListChange::decode(at, record)).collect()
+    }
+
+    /// Whether the commit changes a few short entries, and not the list of tables.
+    pub(crate) fn is_short(&self) -> bool {
+        self.load.entries > 0 && self.load.fits_in(SHORT_COMMIT) && !self.changes_list
     }
 
     /// The most that the commit adds to a log.

@@ -1,5 +1,6 @@
 //! The terms that every other part shares: records, their order, table ids, limits and errors.
 
+pub(crate) mod counters;
 pub(crate) mod damage;
 pub(crate) mod error;
 pub(crate) mod geometry;

@@ -25,6 +25,8 @@ type StoredRun = [U32; 2];
 pub(crate) struct Space {
     end: PageNo,
     free: Extents,
+    /// A page that counts as free, but is not given out.
+    lent: Option<PageNo>,
     held: Held,
     /// These two are since the last root.
     freed: Extents,
@@ -42,6 +44,7 @@ impl Space {
         Self {
             end,
             free: Extents::default(),
+            lent: None,
             held: Held::new(unused, sequence),
             allocated: Vec::new(),
             freed: Extents::default(),
@@ -51,12 +54,38 @@ impl Space {
         }
     }
 
+    /// The end that the next root is to have. A lent page with no other behind it lies past that.
     pub(crate) fn end(&self) -> PageNo {
-        self.end
+        self.lent.filter(|page| page.plus(1) == self.end).unwrap_or(self.end)
     }
 
     pub(crate) fn free_pages(&self) -> u32 {
-        self.free.page_count()
+        self.free.page_count() + u32::from(self.lent_within_file().is_some())
+    }
+
+    fn lent_within_file(&self) -> Option<Range<PageNo>> {
+        self.lent.filter(|&page| page < self.end()).map(|page| page..page.plus(1))
+    }
+
+    /// Keeps the lowest free page, or else the first past the end, from all blocks until it is taken
+    /// back. Roots go on listing it as free. Returns `None` when page numbers run out.
+    pub(crate) fn lend_page(&mut self) -> Option<PageNo> {
+        if self.lent.is_none() {
+            let lowest = self.free.runs().next();
+            self.lent = match lowest {
+                Some(hole) => {
+                    self.free.take_front(hole.clone(), 1);
+                    Some(hole.start)
+                }
+                None => Some(self.set_aside(1)).filter(|run| !run.is_empty()).map(|run| run.start),
+            };
+        }
+        self.lent
+    }
+
+    pub(crate) fn take_back_page(&mut self) {
+        self.free.insert(self.lent_within_file().unwrap_or(self.end..self.end));
+        (self.end, self.lent) = (self.end(), None);
     }
 
     pub(crate) fn held_pages(&self) -> u32 {
@@ -165,6 +194,7 @@ impl Space {
     fn unused(&self) -> Extents {
         let mut unused = self.free.clone();
         unused.insert_all(&self.freed);
+        self.lent_within_file().into_iter().for_each(|lent| unused.insert(lent));
         self.held.extents().for_each(|pages| unused.insert_all(pages));
         unused
     }

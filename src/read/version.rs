@@ -84,9 +84,13 @@ impl Version {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let tables = self.base.catalogue.tables();
         self.buffers.iter().flatten().map(Buffer::heap_bytes).sum::<usize>()
-            + tables.map(|table| size_of_val(table) + table.directory.heap_bytes()).sum::<usize>()
+            + self.base_heap_bytes()
+    }
+
+    pub(crate) fn base_heap_bytes(&self) -> usize {
+        let tables = self.base.catalogue.tables();
+        tables.map(|table| size_of_val(table) + table.directory.heap_bytes()).sum::<usize>()
             + self.base.pages.heap_bytes()
     }
 }

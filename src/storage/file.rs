@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{Mapping, OpenMode, Process, StorageFile};
+use crate::model::counters::IoCounters;
 use crate::model::error::{Error, Result};
 
 const PIECE_BYTES: usize = 128 << 10;
@@ -16,12 +18,18 @@ pub(crate) struct File {
     path: PathBuf,
     mode: OpenMode,
     process: Process,
+    counters: Arc<IoCounters>,
 }
 
 impl File {
     /// Errors will call the file `path`.
-    pub(super) fn new(handle: Box<dyn StorageFile>, path: PathBuf, mode: OpenMode) -> Self {
-        Self { handle, path, mode, process: Process::current() }
+    pub(super) fn new(
+        handle: Box<dyn StorageFile>,
+        path: PathBuf,
+        mode: OpenMode,
+        counters: Arc<IoCounters>,
+    ) -> Self {
+        Self { handle, path, mode, process: Process::current(), counters }
     }
 
     #[inline(always)]
@@ -104,6 +112,7 @@ impl File {
                 result => done += self.named("write", result)?,
             }
         }
+        self.counters.written_bytes.add(done as u64);
         Ok(())
     }
 
@@ -118,6 +127,7 @@ impl File {
     /// Never retried: after a failure, a second sync can succeed without having written.
     #[cfg_attr(feature = "sim", track_caller)]
     pub(crate) fn sync(&self) -> Result<()> {
+        self.counters.syncs.add(1);
         self.named("sync", self.handle()?.sync())
     }
 

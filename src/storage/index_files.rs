@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{File, IfExists, OpenMode, Process, Storage};
+use crate::model::counters::IoCounters;
 use crate::model::error::{Error, Result};
 
 /// How often to open and lock a name that others keep giving to new files.
@@ -22,6 +23,7 @@ pub(crate) struct IndexFiles {
     storage: Arc<dyn Storage>,
     path: PathBuf,
     process: Process,
+    counters: Arc<IoCounters>,
 }
 
 /// The writer's lock on a file.
@@ -55,7 +57,11 @@ impl IndexFiles {
     /// Resolves `path` once, so that neither a link nor a change of directory moves the logs.
     pub(crate) fn new(storage: Arc<dyn Storage>, path: &Path) -> Result<Self> {
         let path = storage.resolve(path).map_err(|cause| Error::io("open", path, cause))?;
-        Ok(Self { storage, path, process: Process::current() })
+        Ok(Self { storage, path, process: Process::current(), counters: Arc::default() })
+    }
+
+    pub(crate) fn counters(&self) -> &IoCounters {
+        &self.counters
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -88,7 +94,7 @@ impl IndexFiles {
 
     fn open_as(&self, path: &Path, mode: OpenMode, name_in_errors: &Path) -> Result<File> {
         match self.storage()?.open(path, mode) {
-            Ok(handle) => Ok(File::new(handle, name_in_errors.into(), mode)),
+            Ok(handle) => Ok(File::new(handle, name_in_errors.into(), mode, self.counters.clone())),
             Err(cause) => Err(Error::io("open", path, cause)),
         }
     }
@@ -172,7 +178,7 @@ impl IndexFiles {
     pub(crate) fn create_spill(&self) -> Result<File> {
         let path = self.path.with_added_extension("(temporary file)");
         match self.storage()?.create_unnamed(self.directory()) {
-            Ok(handle) => Ok(File::new(handle, path, OpenMode::Write)),
+            Ok(handle) => Ok(File::new(handle, path, OpenMode::Write, self.counters.clone())),
             Err(cause) => Err(Error::io("create", &path, cause)),
         }
     }
@@ -185,6 +191,7 @@ impl IndexFiles {
     #[cfg_attr(feature = "sim", track_caller)]
     pub(crate) fn sync_directory(&self) -> Result<()> {
         let directory = self.directory();
+        self.counters.syncs.add(1);
         self.storage()?
             .sync_directory(directory)
             .map_err(|cause| Error::io("sync", directory, cause))

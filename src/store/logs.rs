@@ -11,12 +11,13 @@
 //! long as anyone reads a root that names it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Store;
 use crate::model::error::Result;
 use crate::storage::IndexFiles;
 use crate::table::ListChange;
-use crate::wal::{Log, LogFile, LogMark, Lsn};
+use crate::wal::{Log, LogFile, LogMark, Lsn, Witness};
 
 #[derive(Default)]
 pub(super) struct LogFiles {
@@ -55,6 +56,7 @@ impl Store {
         };
         self.logs.first_roots[name_of(generation)] = self.root.sequence.get() + 1;
         self.root.set_log(generation, log.mark());
+        self.root.had_one_commit = 0;
         Ok(log)
     }
 
@@ -79,6 +81,42 @@ impl Store {
         self.logs.spares[name] = Some(Retired { log: file, roots });
         self.root.retire_log();
         self.has_merged_a_log = true;
+    }
+
+    /// Has the next root tell the next writer that this one closed after a single commit.
+    pub(crate) fn note_single_commit(&mut self) {
+        self.root.had_one_commit = 1;
+    }
+
+    /// Takes note that the edits so far hold a commit that was in no log.
+    pub(crate) fn skip_log(&mut self) {
+        self.has_merged_a_log = true;
+    }
+
+    pub(crate) fn witness(&self) -> Arc<Witness> {
+        self.witness.clone()
+    }
+
+    /// Has the next root name a page for the witness, if it names a log.
+    pub(super) fn place_witness(&mut self) {
+        let has_log = self.root.logs().next().is_some();
+        self.root.set_witness_page(has_log.then(|| self.pager.space.lend_page()).flatten());
+    }
+
+    /// Has the witness follow the root that was just published.
+    pub(super) fn move_witness(&mut self) -> Result<()> {
+        match self.root.witness_offset() {
+            Some(offset) => return self.witness.move_to(self.file(), offset),
+            None => self.witness.end(),
+        }
+        self.pager.space.take_back_page();
+        Ok(())
+    }
+
+    /// Frees the witness's page, which would keep the file long. The next root gives it the lowest.
+    pub(super) fn withdraw_witness(&mut self) {
+        self.witness.pause();
+        self.pager.space.take_back_page();
     }
 
     /// The file that `generation` may write over, if it is no larger than `most_bytes`. Without

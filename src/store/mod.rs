@@ -36,6 +36,7 @@ use crate::read::Base;
 use crate::storage::{File, WriteLock};
 use crate::table::{Catalogue, Plan, StoredTable};
 use crate::tree::Fill;
+use crate::wal::Witness;
 
 /// A slice takes no more than one part in so many of the room that the volume has left.
 const SLICES_PER_ROOM: u64 = 4;
@@ -50,6 +51,8 @@ pub(crate) struct Store {
     /// Absent while a new file has no name.
     lock: Option<WriteLock>,
     logs: LogFiles,
+    /// The journal writes it, into a page that the store lends it.
+    witness: Arc<Witness>,
     /// Whether this writer has moved any commit into the pages.
     has_merged_a_log: bool,
     /// The nameless tables that no load is filling.
@@ -79,6 +82,7 @@ impl Store {
             catalogue: base.catalogue.clone(),
             lock: None,
             logs: LogFiles::default(),
+            witness: Arc::new(Witness::new()),
             has_merged_a_log: false,
             abandoned: base.catalogue.tables().filter(|t| t.name.is_none()).map(|t| t.id).collect(),
             first_copy,
@@ -171,6 +175,7 @@ impl Store {
 
     /// Writes the catalogue and the free map, as far as they have changed.
     fn finish_pages(&mut self) -> Result<()> {
+        self.place_witness();
         self.catalogue.save(&mut self.pager)?;
         if self.pager.space.has_changed() || self.pager.space.end() != self.root.end() {
             self.pager.free(self.root.free_map);
@@ -200,7 +205,7 @@ impl Store {
         let base = Base::new(self.root, self.pager.pages().clone(), self.catalogue.clone());
         let old = std::mem::replace(&mut self.published, Arc::new(base));
         self.earlier.push((old.root.sequence.get(), Arc::downgrade(&old)));
-        Ok(())
+        self.move_witness()
     }
 
     /// Whether anyone, in any process, reads one of these earlier roots.
@@ -219,9 +224,11 @@ impl Store {
         self.pager.space.reclaim(|roots| Ok(is_any_read || is_read(&self.earlier, file, roots)?))
     }
 
-    /// Cuts the file down to the published root's pages.
+    /// Cuts the file down to the published root's pages and its witness.
     pub(crate) fn truncate(&self) -> Result<()> {
-        let size_bytes = self.published.root.end().offset();
+        let root = &self.published.root;
+        let witness_end = root.witness_offset().map_or(0, |offset| offset + PAGE_BYTES as u64);
+        let size_bytes = root.end().offset().max(witness_end);
         if self.file().size()? > size_bytes {
             self.file().set_size(size_bytes)?;
         }
@@ -230,6 +237,7 @@ impl Store {
 
     /// Lets the next writer in, and pins for it the roots that snapshots still read.
     pub(crate) fn release(self) -> Result<()> {
+        self.witness.end();
         let Self { published, mut earlier, lock, .. } = self;
         earlier.push((published.root.sequence.get(), Arc::downgrade(&published)));
         drop(published);

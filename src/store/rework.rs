@@ -107,6 +107,7 @@ impl Store {
     /// Has the next root give up the free pages at the end, and put the free map as low as it goes.
     pub(crate) fn trim(&mut self) {
         self.pager.space.pack_tightly();
+        self.withdraw_witness();
         self.pager.space.trim();
         self.pager.free(std::mem::take(&mut self.root.free_map));
     }
@@ -116,8 +117,8 @@ impl Store {
     pub(crate) fn is_tidying_due(&self) -> bool {
         let paid_pages = TIDIED_PAGES_PER_WRITTEN * self.pager.written_pages().max(1);
         let period = u64::from(self.root.end().0).div_ceil(paid_pages);
-        // If each opening took the same number of generations, the plain number might never be chosen.
-        let is_chosen = derive_seed(0, self.root.next_generation()).is_multiple_of(period.into());
+        // If each opening took the same number of roots, the plain number might never be chosen.
+        let is_chosen = derive_seed(0, self.root.sequence.get()).is_multiple_of(period.into());
         // An opening that has merged nothing must not pack away the fill factor of a bulk load.
         self.has_merged_a_log && is_chosen
     }

@@ -54,9 +54,14 @@ pub(crate) struct Root {
     /// With none, the index is closed and ignores any log file.
     log_count: u8,
     logs: [LogMark; 2],
+    padding: [u8; 5],
+    /// A page that is free or the first past the end, or zero. It starts with the last log's witness.
+    witness_page: U32,
+    /// One if the last writer closed after a single commit. It is only a hint.
+    pub(crate) had_one_commit: u8,
 }
 
-const _: () = assert!(size_of::<Frame>() + size_of::<Root>() == 155);
+const _: () = assert!(size_of::<Frame>() + size_of::<Root>() == 165);
 
 /// What one of the two pages holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -250,6 +255,15 @@ impl Root {
             }
             _ => 0,
         }
+    }
+
+    /// Where the file has the witness of the last log, if it has one.
+    pub(crate) fn witness_offset(&self) -> Option<u64> {
+        (self.witness_page != 0).then(|| PageNo(self.witness_page.get()).offset())
+    }
+
+    pub(crate) fn set_witness_page(&mut self, page: Option<PageNo>) {
+        self.witness_page = page.map_or(0, |page| page.0).into();
     }
 
     pub(crate) fn next_generation(&self) -> u64 {

@@ -14,6 +14,7 @@ mod parts;
 mod replay;
 mod seal;
 mod view;
+mod witness;
 mod write;
 
 use zerocopy::little_endian::{U32, U64};
@@ -23,6 +24,7 @@ pub(crate) use self::log::{Log, LogFile, TailSize};
 pub(crate) use parts::PartSize;
 pub(crate) use replay::{Reach, Replay};
 pub(crate) use view::{LogView, Tail};
+pub(crate) use witness::Witness;
 pub(crate) use write::padding_bytes;
 
 const MAGIC: [u8; 8] = *b"hashilog";

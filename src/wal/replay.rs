@@ -1,7 +1,7 @@
 //! Finding out how much of a stored log counts.
 //!
-//! A log counts up to its last intact write. That must be no less than the root, or any later
-//! seal, says was durable. If it is less, the log is damaged. If not, the rest is a torn tail.
+//! A log counts up to its last intact write. That must be no less than the root, the witness or any
+//! later seal says was durable. If it is less, the log is damaged. If not, the rest is a torn tail.
 
 use std::ops::Range;
 
@@ -34,7 +34,7 @@ pub(crate) struct Replay {
     /// The end of the last intact write, and the CRC up to there.
     pub(crate) end: u32,
     crc: u32,
-    /// The most that the root or a seal says was durable.
+    /// The most that the root, the witness or a seal says was durable.
     vouched: u32,
     /// Whether the log lacks its end byte at `end`, or has writes of its own beyond it.
     pub(crate) has_torn_tail: bool,
@@ -185,9 +185,16 @@ impl Replay {
 }
 
 impl Log {
-    /// Finds the intact writes past the present end. `mark` is the newest root's.
-    pub(crate) fn look_ahead(&mut self, mark: LogMark, reach: Reach) -> Result<Replay> {
-        let (end, crc, vouched) = (self.mark.len.get(), self.mark.crc.get(), self.synced);
+    /// Finds the intact writes past the present end. `mark` is the newest root's, and the log must
+    /// reach as far as is `witnessed`.
+    pub(crate) fn look_ahead(
+        &mut self,
+        mark: LogMark,
+        witnessed: u32,
+        reach: Reach,
+    ) -> Result<Replay> {
+        let (end, crc) = (self.mark.len.get(), self.mark.crc.get());
+        let vouched = self.synced.max(witnessed);
         let found =
             self.file.replay(Replay { end, crc, vouched, has_torn_tail: false }, mark, reach)?;
         self.map_up_to(found.end.into());
@@ -196,14 +203,8 @@ impl Log {
 
     /// Whether the file still breaks off at the present end. A live writer completes its write.
     pub(crate) fn still_breaks_off(&mut self) -> Result<bool> {
-        let found = self.look_ahead(self.mark, Reach::Whole)?;
+        let found = self.look_ahead(self.mark, 0, Reach::Whole)?;
         Ok(found.has_torn_tail && found.end == self.mark.len.get())
-    }
-
-    /// Takes in the intact writes past the present end, however many.
-    pub(crate) fn catch_up(&mut self, mark: LogMark, reach: Reach) -> Result<Replay> {
-        let found = self.look_ahead(mark, reach)?;
-        self.take_in(found, mark, 0).map(|()| found)
     }
 
     /// Moves the end to what was `found`. `most_bytes` is as in [`TailSize`](super::TailSize).

@@ -142,7 +142,7 @@ impl Tail {
 
     /// Requires room.
     #[inline(always)]
-    pub(super) fn append_records(&mut self, records: Records<'_>) {
+    pub(crate) fn append_records(&mut self, records: Records<'_>) {
         self.appender.append_all(records);
     }
 

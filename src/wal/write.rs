@@ -43,6 +43,10 @@ enum Bytes {
 }
 
 impl LogWrite {
+    pub(crate) fn mark(&self) -> LogMark {
+        self.mark
+    }
+
     pub(crate) fn run(&self) -> Result<()> {
         let (file, start, end) = (&self.file, self.start, self.mark.len.get());
         match &self.bytes {

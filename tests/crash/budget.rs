@@ -68,7 +68,7 @@ fn power_cuts_in(
 /// Recovers, and returns the batch that is left.
 fn recover(rig: &Rig) -> u32 {
     let index = rig.open();
-    index.verify().unwrap();
+    verify_recovered(&index).unwrap();
     assert_eq!(index.durable_host_position(), Some(last_batch(&index).into()));
     last_batch(&index)
 }

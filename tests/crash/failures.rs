@@ -12,7 +12,7 @@ use hashindex::storage::sim::{Call, CallKind, Fault};
 
 use crate::campaign::{Tally, run_seeds};
 use crate::digest::Digest;
-use crate::machine::{Machine, PAGE_BYTES, PATH, Scene, Setup, is_log, is_spill};
+use crate::machine::{Machine, PAGE_BYTES, PATH, Scene, Setup, is_log, is_spill, is_witness};
 use crate::operations::Operation::{self, *};
 use crate::power_cuts::{Effort, explore};
 use crate::verdict::{Context, Failure, Verdict, ensure};
@@ -166,6 +166,8 @@ fn may_go_unreported(failed: &Call, script: &[Operation]) -> bool {
         CallKind::Unlock | CallKind::Unpin => true,
         // Positioned reads stand in.
         CallKind::Map => true,
+        // A witness that cannot be read says nothing.
+        CallKind::Read if is_witness(failed) => true,
         // The load has failed already, for its duplicate.
         _ if is_spill(failed) => script.contains(&RefusedLoad),
         // A reader tries again, as the writer may have been in its way.

@@ -1,4 +1,5 @@
-//! The newest part of a log: what the cache may forget of it, and what the disk may lose unseen.
+//! The newest part of a log: what the cache may forget of it, and what the disk may lose unseen
+//! where a power cut has taken the witness.
 
 use hashindex::Durability::{Flushed, Synced};
 use hashindex::limits::Geometry;
@@ -6,7 +7,7 @@ use hashindex::storage::sim::{Call, CallKind};
 use hashindex::{Error, HashIndex, IfExists};
 
 use crate::common::OnDisk;
-use crate::machine::{COPY_PATH, PATH, is_log};
+use crate::machine::{COPY_PATH, PATH, erase_witness, is_log};
 use crate::rig::{Rig, holds, put};
 
 #[test]
@@ -30,6 +31,7 @@ fn a_reader_keeps_a_long_commit_that_it_does_not_know_to_be_synced() {
         let options = HashIndex::options().on_disk(rig.disk.clone());
         let index = options.open_or_create(PATH).unwrap();
         index.insert("long", vec![1; 5 << 20]).unwrap();
+        erase_witness(&rig.disk);
         let reader = options.open_read_only(PATH).unwrap();
         rig.overwrite_first_log(4096, &[0; 4096]);
         assert!(reader.get("long").unwrap().unwrap().iter().all(|&byte| byte == 1));
@@ -51,6 +53,7 @@ fn a_log_cut_short_is_reported_unless_only_its_last_few_syncs_are_gone() {
                 continue;
             };
             let killed = rig.killed();
+            erase_witness(&killed.disk);
             killed.edit_first_log(|bytes| bytes.truncate(lengths[first_lost as usize]));
             assert!(matches!(killed.options().open(PATH), Err(Error::Damaged(_))), "{key}");
         }
@@ -71,6 +74,7 @@ fn verify_and_salvage_report_a_log_that_is_cut_anywhere_or_zeroed_within_a_write
         let zeroed = (0..5).map(|n| (31 + n * write_bytes + 2, log.len()));
         for (kept, len) in cuts.map(|kept| (kept, kept)).chain(zeroed) {
             let killed = rig.killed();
+            erase_witness(&killed.disk);
             killed.edit_first_log(|bytes| {
                 bytes.truncate(kept);
                 bytes.resize(len, 0);

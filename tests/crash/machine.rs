@@ -1,6 +1,7 @@
 //! A host with an index on a simulated disk, and the moments at which it could crash.
 
 use std::fmt;
+use std::ops::Range;
 use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
@@ -26,6 +27,27 @@ pub const READ_MODES: [ReadMode; 2] = [ReadMode::Mapped, ReadMode::Positioned];
 
 pub fn is_log(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "hashindex-log0" || suffix == "hashindex-log1")
+}
+
+/// The witness is the only thing in the index file that is read or written 20 bytes at a time.
+pub fn is_witness(call: &Call) -> bool {
+    let is_at_page = |at: &Range<u64>| at.start.is_multiple_of(PAGE_BYTES as u64);
+    call.path.starts_with(PATH)
+        && call.range.as_ref().is_some_and(|at| is_at_page(at) && at.end - at.start == 20)
+}
+
+/// Where the root of an index that has a log says that its witness is.
+pub fn witness_bytes(index: &[u8]) -> Range<usize> {
+    let start = u32::from_le_bytes(*index[160..].first_chunk().unwrap()) as usize * PAGE_BYTES;
+    start..start + 20
+}
+
+/// Takes the witness, as a power cut may.
+pub fn erase_witness(disk: &SimDisk) {
+    let mut index = disk.read_file(PATH).unwrap();
+    let witness = witness_bytes(&index);
+    index.get_mut(witness).unwrap_or_default().fill(0);
+    disk.replace_file(PATH, &index);
 }
 
 /// A load's spill files have no name. They go by their directory, and no crash leaves them.

@@ -20,6 +20,8 @@ mod campaign;
 mod damage;
 mod dropped_syncs;
 mod failures;
+mod first_commit;
 mod log_end;
 mod power_cuts;
+mod witness;
 mod write_order;

@@ -9,11 +9,11 @@ use hashindex::storage::sim::{Call, CallKind, Moment};
 use hashindex::storage::{IfExists, Storage};
 use hashindex::{BulkOptions, Duplicates, Error};
 
-use crate::machine::{PATH, is_log};
+use crate::machine::{PATH, is_log, is_witness};
 use crate::rig::{Rig, holds, put};
 
-/// One word for each call, and for a run of like calls.
-fn story(calls: &[Call]) -> String {
+/// One word for each call, and for a run of like calls. The witness has tests of its own.
+pub fn story(calls: &[Call]) -> String {
     let word = |call: &Call| match (call.kind, is_log(&call.path), &call.range) {
         (CallKind::Write, true, Some(range)) if range.start == 0 => "header",
         (CallKind::Write, true, _) => "log",
@@ -27,7 +27,7 @@ fn story(calls: &[Call]) -> String {
         (CallKind::SetSize, ..) => "truncate",
         _ => "other",
     };
-    let mut words: Vec<_> = calls.iter().map(word).collect();
+    let mut words: Vec<_> = calls.iter().filter(|call| !is_witness(call)).map(word).collect();
     words.dedup();
     words.join(" ")
 }

@@ -32,24 +32,33 @@ pub struct Record {
     pub value: Vec<u8>,
 }
 
-/// The records that count. It takes any bad end for a torn one.
-pub fn read(log: &[u8], generation: u64, mark: &Mark, is_last: bool) -> Vec<Record> {
+/// How far the witness at the start of `page` says that the log is synced.
+pub fn witnessed(page: &[u8], mark: &Mark) -> Option<usize> {
+    let mut witness = Input(page.get(..20)?);
+    let [id, synced, check] = [8, 4, 8].map(|len| witness.number(len));
+    (id == mark.id && check == xxh3_64_with_seed(&page[..12], mark.salt)).then_some(synced as usize)
+}
+
+/// The records that count, and where they end. It takes any bad end for a torn one.
+pub fn read(log: &[u8], generation: u64, mark: &Mark, is_last: bool) -> (Vec<Record>, usize) {
     assert!(log.starts_with(b"hashilog"));
     assert_eq!(u64::from(crc32fast::hash(&log[..mark.len])), mark.crc);
     let log = if is_last { log } else { &log[..mark.len] };
     let (mut sealed, mut unsealed) = (Vec::new(), Vec::new());
     let (mut input, mut offset) = (Input(&log[8..]), 8);
+    let mut end = 0;
     while let Some(record) = take_record(&mut input, generation << 31 | offset as u64) {
         match record.op {
             SEAL if offset < mark.len || is_intact(&record.value, &log[..offset], mark) => {
                 sealed.append(&mut unsealed);
+                end = log.len() - input.0.len();
             }
             INSERT..=HOST_POSITION | CREATE_TABLE..=DROP_TABLE => unsealed.push(record),
             _ => break,
         }
         offset = log.len() - input.0.len();
     }
-    sealed
+    (sealed, end)
 }
 
 fn take_record(input: &mut Input<'_>, position: u64) -> Option<Record> {

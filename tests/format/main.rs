@@ -174,6 +174,19 @@ fn two_logs_replay_over_a_checkpoint_that_is_half_done() {
 }
 
 #[test]
+fn the_witness_lies_in_no_block_and_says_how_far_the_log_is_synced() {
+    let mut history = History::new(Geometry::default());
+    for round in 1..4 {
+        history.insert(0..300, round);
+        history.index.sync().unwrap();
+        let synced_bytes = history.index.stats().unwrap().log_bytes as usize;
+        history.remove(0..10);
+        assert_eq!(history.read_back().witnessed, Some(synced_bytes));
+        history.index.checkpoint().unwrap();
+    }
+}
+
+#[test]
 fn a_write_past_the_mark_counts_only_under_an_intact_seal() {
     let history = History::new(Geometry::default());
     history.index.insert("ada", "1815").unwrap();

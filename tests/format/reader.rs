@@ -19,6 +19,8 @@ pub struct Reader {
     pub file: File,
     pub page_count: usize,
     pub log_count: usize,
+    /// How far the witness says that the last log is synced.
+    pub witnessed: Option<usize>,
     pub host_position: Option<u64>,
     hash_secret: Vec<u8>,
     hash_mask: u64,
@@ -65,14 +67,19 @@ impl Reader {
         let mut host_position = (root.number(1) == 1).then_some(root.number(8));
         let (first_generation, log_count) = (root.number(8), root.size(1));
 
-        let (mut records, mut last_mark) = (Vec::new(), 0);
+        let witness_page = Input(&root.0[48 + 5..]).size(4);
+        let witness = file.bytes.get(witness_page * PAGE_BYTES..).filter(|_| witness_page > 0);
+        let (mut records, mut last_mark, mut witnessed) = (Vec::new(), 0, None);
         for (generation, number) in (first_generation..).zip(1..=log_count) {
             let [id, salt, len, crc] = [8, 8, 4, 4].map(|len| root.number(len));
             let mark = Mark { id, salt, len: len as usize, crc };
             let path = path.with_added_extension(format!("hashindex-log{}", generation % 2));
             let is_last = number == log_count;
             last_mark = generation << 31 | len;
-            for record in log::read(&fs::read(path).unwrap(), generation, &mark, is_last) {
+            let (logged, end) = log::read(&fs::read(path).unwrap(), generation, &mark, is_last);
+            witnessed = witness.filter(|_| is_last).and_then(|page| log::witnessed(page, &mark));
+            assert!(witnessed <= Some(end), "the log has lost synced commits");
+            for record in logged {
                 if record.op == HOST_POSITION && record.position >= last_mark {
                     host_position = Some(Input(&record.value).number(8));
                 }
@@ -92,6 +99,7 @@ impl Reader {
             file,
             page_count,
             log_count,
+            witnessed,
             host_position,
             hash_secret,
             hash_mask,

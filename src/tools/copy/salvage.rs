@@ -3,16 +3,15 @@
 //! Only what a valid root reaches through matching checksums counts, so nothing stale or made up
 //! gets into the copy. The logs count up to their first gap.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::Losses;
 use super::losses::as_damage;
 use crate::config::Config;
-use crate::journal::Generation;
+use crate::journal::{Journal, LogToReplay};
 use crate::model::damage::{Affected, Damage, Place};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
 use crate::model::order::{Order, Position, Span};
 use crate::model::table_id::TableId;
@@ -22,7 +21,7 @@ use crate::storage::{IfExists, IndexFiles, OpenMode};
 use crate::store::Root;
 use crate::table::{Catalogue, StoredTable, read_table};
 use crate::tree::{Cursor, Gap};
-use crate::wal::{HEADER_BYTES, Log, LogFile, LogMark, Lsn, Reach};
+use crate::wal::{HEADER_BYTES, LogMark, Lsn, Reach};
 
 /// What [salvage](crate::HashIndex::salvage) copied, and what it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,12 +62,8 @@ pub(crate) fn salvage(
 
     let mut report = Salvage::default();
     let catalogue = report.read_catalogue(&pages, &root)?;
-    let base = Base::new(root, pages, catalogue);
-    let (generations, reaches_root) = report.read_logs(&files, config, &base)?;
-    let mut buffers = generations.iter().rev().map(|g| g.buffer().clone());
-    let list_changes = generations.last().map_or(&[][..], Generation::replayed_list_changes);
-    let base = Arc::new(base).with_list_changes(list_changes);
-    let version = Version::new(base, [buffers.next(), buffers.next()], Lsn::MAX);
+    let base = Arc::new(Base::new(root, pages, catalogue));
+    let (version, reaches_root) = report.read_logs(&files, config, &base)?;
     report.host_position = match reaches_root {
         true => version.host_position(Lsn::MAX)?,
         false => version.last_logged_position(Lsn::default(), Lsn::MAX)?,
@@ -129,71 +124,59 @@ impl Salvage {
         &mut self,
         files: &IndexFiles,
         config: &Config,
-        base: &Base,
-    ) -> Result<(Vec<Generation>, bool)> {
-        let (mut generations, mut reaches_root) = (Vec::new(), true);
-        for (number, mark) in base.root.logs() {
-            let missing = |problem| {
-                let (path, place) = (files.log_path(number), Place::Log { offset: 0 });
-                Damage { path, place, problem, affects: None }
-            };
-            if !self.missing_commits.is_empty() {
-                self.missing_commits.push(missing("its commits follow others that are missing"));
-                break;
+        base: &Arc<Base>,
+    ) -> Result<(Arc<Version>, bool)> {
+        let config = Config { is_budget_chosen: false, ..config.clone() };
+        let mut logs = LogToReplay::all_of(base, Reach::Whole);
+        let journal = loop {
+            let journal = Journal::read_only(base.clone(), config.clone());
+            match journal.replay_logs(files, base.clone(), &logs, config.uses_maps()) {
+                Ok(_) => break journal,
+                Err(error) => self.cut_logs(&mut logs, error, files)?,
             }
-            let log = match files.open(&files.log_path(number), OpenMode::Read) {
-                Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => {
-                    self.missing_commits.push(missing("there is no such file"));
-                    None
-                }
-                file => {
-                    let file = LogFile::new(file?, config.uses_maps());
-                    let is_last = number + 1 == base.root.next_generation();
-                    let reach = if is_last { Reach::Whole } else { Reach::ToMark };
-                    self.read_log(file, number, mark, reach)?
-                }
-            };
-            let intact_bytes = log.as_ref().map_or(HEADER_BYTES, |log| log.view().len());
-            reaches_root &= intact_bytes >= mark.len.get();
-            if let Some(log) = log {
-                let limit = config.generation_limit(base.pages.end(), base.pages.is_mapped());
-                generations.push_mut(Generation::new(log, limit)).replay(base)?;
-            }
-        }
-        Ok((generations, reaches_root))
+        };
+        self.dropped_torn_tail = journal.dropped_tail().is_some();
+        self.missing_commits.extend(journal.dropped_tail());
+        journal.show_replayed(None);
+        let reaches_root = base.root.logs().enumerate().all(|(index, (_, mark))| {
+            logs.get(index).map_or(HEADER_BYTES, |log| log.mark.len.get()) >= mark.len.get()
+        });
+        Ok((journal.kept_version(), reaches_root))
     }
 
-    /// The intact front of a log, if it has one.
-    fn read_log(
+    /// Has `logs` end where their replay met `error`, and lists what that leaves out.
+    fn cut_logs(
         &mut self,
-        file: LogFile,
-        number: u64,
-        mark: LogMark,
-        reach: Reach,
-    ) -> Result<Option<Log>> {
-        let mut log = Log::open(file.clone(), number, mark)?;
-        let damage = match log.catch_up(mark, reach) {
-            Ok(replay) => {
-                if replay.has_torn_tail {
-                    self.dropped_torn_tail = true;
-                    self.missing_commits.push(file.dropped_tail(replay.end));
-                }
-                return Ok(Some(log));
-            }
-            Err(error) => as_damage(error, Place::Log { offset: 0 })?,
-        };
-        let place = self.missing_commits.push_mut(damage).place;
-        let Place::Log { offset: len @ HEADER_BYTES.. } = place else { return Ok(None) };
-        // The seals have vouched for these bytes, so a mark may be made to fit them.
-        let mut crc = crc32fast::Hasher::new();
-        file.file.read_pieces(0..len.into(), |_, piece| {
-            crc.update(piece);
-            Ok(())
-        })?;
-        let mark = LogMark { len: len.into(), crc: crc.finalize().into(), ..mark };
-        let mut log = Log::open(file, number, mark)?;
-        log.catch_up(mark, Reach::ToMark)?;
-        Ok(Some(log))
+        logs: &mut Vec<LogToReplay>,
+        error: Error,
+        files: &IndexFiles,
+    ) -> Result<()> {
+        let damage = as_damage(error.clone(), Place::Log { offset: 0 })?;
+        let path_of = |log: &LogToReplay| files.log_path(log.generation);
+        let index = logs.iter().position(|log| path_of(log) == damage.path).ok_or(error)?;
+        let (log, problem) = (logs[index], "its commits follow others that are missing");
+        let later = logs.drain(index..).skip(1).map(|later| Damage {
+            path: path_of(&later),
+            place: Place::Log { offset: 0 },
+            problem,
+            affects: None,
+        });
+        let listed: Vec<_> = [damage.clone()].into_iter().chain(later).collect();
+        self.missing_commits.retain(|known| listed.iter().all(|new| new.path != known.path));
+        self.missing_commits.splice(..0, listed);
+        if let Place::Log { offset: len @ HEADER_BYTES.. } = damage.place
+            && (len < log.mark.len.get() || log.reach == Reach::Whole)
+        {
+            // The seals have vouched for these bytes, so a mark may be made to fit them.
+            let mut crc = crc32fast::Hasher::new();
+            files.open(&damage.path, OpenMode::Read)?.read_pieces(0..len.into(), |_, piece| {
+                crc.update(piece);
+                Ok(())
+            })?;
+            let mark = LogMark { len: len.into(), crc: crc.finalize().into(), ..log.mark };
+            logs.push(LogToReplay { mark, witnessed: 0, reach: Reach::ToMark, ..log });
+        }
+        Ok(())
     }
 }
 

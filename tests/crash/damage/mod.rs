@@ -22,7 +22,8 @@ const CASES_PER_SEED: usize = 320;
 
 pub fn sweep(seed: u64, tally: &mut Tally) -> Verdict {
     let mut rng = Rng::with_seed(seed);
-    let ending = [Ending::Closed, Ending::KeptLog, Ending::Killed][seed as usize % 3];
+    let ending = [Ending::Closed, Ending::KeptLog, Ending::Killed, Ending::Witnessed]
+        [(seed + seed / 4) as usize % 4];
     let mut history = vec![Open, LoadNewTable, Grow];
     history.extend((0..8).map(|_| Operation::any(&mut rng)).chain([Grow]));
     let specimen = Specimen::new(Setup::of_seed(seed), &history, ending, rng.u64(..))?;

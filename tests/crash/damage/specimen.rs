@@ -12,7 +12,7 @@ use super::harm::Harm;
 use crate::common::OnDisk;
 use crate::common::model::State;
 use crate::digest::Digest;
-use crate::machine::{Machine, PATH, Setup, is_log};
+use crate::machine::{Machine, PATH, Setup, erase_witness, is_log};
 use crate::operations::Operation::{self, *};
 use crate::verdict::{Verdict, ensure};
 
@@ -21,8 +21,10 @@ pub enum Ending {
     Closed,
     /// The root vouches for the whole log.
     KeptLog,
-    /// Each synced write to the log is vouched for by the next alone.
+    /// Each synced write to the log is vouched for by the next alone, as after a power cut.
     Killed,
+    /// The witness vouches for the whole log.
+    Witnessed,
 }
 
 pub struct Specimen {
@@ -55,7 +57,7 @@ impl Specimen {
         let mut last_states = vec![machine.ledger.latest().digest()];
         let mut last_write = None;
         match ending {
-            Ending::Killed => {
+            Ending::Killed | Ending::Witnessed => {
                 machine = Machine::on(machine.disk.fork(), machine.ledger.clone(), setup, seed);
                 machine.perform(Open)?;
                 while last_states.len() < 4 || last_write.is_none() {
@@ -70,6 +72,10 @@ impl Specimen {
             }
         }
         let disk = machine.disk.fork();
+        match ending {
+            Ending::Killed => erase_witness(&disk),
+            _ => last_write = None,
+        }
         let mut specimen = Self {
             reader: setup.options(&disk.fork()).open_read_only(PATH)?,
             setup,
