@@ -40,6 +40,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! # Store typed rows
+//!
+//! A kind takes the [types](codec) of its keys and values. The table remembers them, and refuses others.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let index = hashindex::HashIndex::open_or_create(folder.path().join("users.idx"))?;
+//! use hashindex::kind::Map;
+//!
+//! let visits = index.open_or_create_table::<Map<String, u64>>("visits")?;
+//! visits.insert("ada", 1)?;
+//! visits.update("ada", |count| Some(count.unwrap_or(0) + 1))?;
+//! assert_eq!(visits.get("ada")?, Some(2));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! # Index rows that you already have
 //!
 //! A [`BulkLoader`] takes entries in any order, and more of them than fit in memory.
@@ -65,9 +81,9 @@
 //!
 //! # Quirks
 //!
-//! - Entries come in hash order, which differs from file to file. Hash tables have no range scans.
+//! - Entries come in hash order, which differs from file to file. For ranges, use a [`kind::Ordered`] table.
 //! - Each `insert` waits for the disk. For many, use a batch or another [`Durability`].
-//! - `insert` and `remove` do not say what was there. `len` returns a `Result`, because it has to
+//! - `insert` and `remove` do not say what was there, as `update` and `take` do. `len` returns a `Result`, because it has to
 //!   look up the keys that changed lately.
 //! - There is one writing handle at a time. Read-only handles work beside it on Linux, macOS and
 //!   Windows. On NFS or SMB from Unix, they and the writer take turns.
@@ -87,9 +103,9 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `btree` | `kind::Ordered`: a B+tree on the same pages and log, with range scans |
+//! | `postcard` | `codec::Postcard`: keys and values of any type that serde describes |
 //! | `sim` | `storage::sim`: a simulated disk that loses power and fails on demand |
-//! | `cli` | the command `hashindex`, and `btree` |
+//! | `cli` | the command `hashindex` |
 //!
 //! The folder `docs/` of the source holds the manual. Start with `guide.md`.
 
@@ -116,7 +132,6 @@ pub use api::batch::{Batch, BatchTable};
 pub use api::composite_key::CompositeKey;
 pub use api::index::HashIndex;
 pub use api::iter::{Iter, Values};
-pub use api::kind;
 pub use api::loader::{BulkLoader, BulkOptions, Draft, Producer};
 pub use api::metrics::Metrics;
 pub use api::options::Options;
@@ -124,8 +139,9 @@ pub use api::retain::RetainCursor;
 pub use api::snapshot::Snapshot;
 pub use api::stats::Stats;
 pub use api::table::{Table, TableInfo};
-pub use api::transaction::{Transaction, TransactionTable};
+pub use api::transaction::{Savepoint, Transaction, TransactionTable};
 pub use api::value::Value;
+pub use api::{codec, kind};
 pub use config::{Checkpoints, Durability, ReadMode};
 pub use journal::Recovery;
 pub use model::damage::{Affected, Damage, Place};
@@ -143,6 +159,10 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/types.md")]
+struct TypesManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/operations.md")]

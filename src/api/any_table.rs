@@ -1,17 +1,18 @@
 //! The table whose kind is known only at run time.
 
-use crate::kind::{Any, AnyKind, Kind};
-use crate::model::record::Op;
+use crate::api::layout::Layout;
+use crate::kind::{Any, Schema};
 use crate::model::table_id::TableId;
-use crate::{BatchTable, Result, Snapshot, Table, TableKind, TransactionTable, Value, Values};
+use crate::read::View;
+use crate::{Result, Snapshot, Table, TableKind, Value, Values};
 
 /// A table whose kind is a value and not a type, for hosts that read the kind from a schema of
 /// their own, and for tools that work on any index.
 ///
 /// It has all the calls that [`Table`] has for every kind, and goes into batches, transactions,
 /// snapshots and bulk loads like any table. `values_of` and `remove_entry` stand in for the calls
-/// that differ by kind, and `typed` leads to the rest. A B-tree opens as an `AnyTable` even
-/// without the feature `btree`.
+/// that differ by kind, and `typed` leads to the rest. Its keys and values are bytes,
+/// whatever types the table has.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -27,87 +28,36 @@ use crate::{BatchTable, Result, Snapshot, Table, TableKind, TransactionTable, Va
 /// ```
 pub type AnyTable = Table<Any>;
 
-impl<K: Kind> From<Table<K>> for AnyTable {
+impl<K: Schema> From<Table<K>> for AnyTable {
     fn from(table: Table<K>) -> Self {
         table.cast()
     }
 }
 
-impl<K: AnyKind> Table<K> {
-    /// What the table holds.
-    pub fn kind(&self) -> TableKind {
-        self.at.id.kind()
-    }
-
-    /// Changes the type alone. The caller knows that `Other` suits the table.
-    pub(super) fn cast<Other: AnyKind>(self) -> Table<Other> {
-        Table::new(self.handle, self.at)
-    }
-}
-
 impl AnyTable {
-    /// A handle with all the calls of the kind `K`, or `None` if the table is of another kind.
-    pub fn typed<K: Kind>(&self) -> Option<Table<K>> {
-        (self.kind() == K::KIND).then(|| self.clone().cast())
-    }
-
-    /// The values of `key` in byte order: at most one in a map or a B-tree, all of them in a
-    /// multimap, and the candidates in a fingerprint table.
-    pub fn values_of(&self, key: impl AsRef<[u8]>) -> AnyValues {
-        let key = key.as_ref();
-        let set = || self.snapshot().values(key);
-        AnyValues::new(self.at.id, || self.read(|view| Ok(view.get(key)?.map(Value::from))), set)
-    }
-
-    /// Takes out the entry that `insert(key, value)` made. Where a key has one value, the key goes
-    /// whatever its value is. Where it has a set, only `value` goes.
-    ///
-    /// # Errors
-    /// As for [any write](crate::HashIndex#errors).
-    pub fn remove_entry(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        let (op, member) = removal(self.at.id, value.as_ref());
-        self.write(op, key.as_ref(), member)
+    /// A handle with all the calls of `K`, or `None` if the table is of another kind or other types.
+    pub fn typed<K: Schema>(&self) -> Option<Table<K>> {
+        suits::<K>(self.kind(), |check| self.read(check)).then(|| self.clone().cast())
     }
 }
 
 impl Snapshot<Any> {
-    /// The same moment with all the calls of the kind `K`, or `None` if the table is of another
-    /// kind.
-    pub fn typed<K: Kind>(&self) -> Option<Snapshot<K>> {
+    /// The same moment with all the calls of `K`, or `None` if the table is of another kind or other types.
+    pub fn typed<K: Schema>(&self) -> Option<Snapshot<K>> {
         let Self { moment, at, .. } = self;
-        (at.id.kind() == K::KIND)
+        suits::<K>(self.kind(), |check| check(&self.view()?))
             .then(|| Snapshot::new(moment.until, moment.version.clone(), at.clone()))
     }
-
-    /// The values of `key` in byte order: at most one in a map or a B-tree, all of them in a
-    /// multimap, and the candidates in a fingerprint table.
-    pub fn values_of(&self, key: impl AsRef<[u8]>) -> AnyValues {
-        let key = key.as_ref();
-        AnyValues::new(
-            self.at.id,
-            || Ok(self.view()?.get(key)?.map(Value::from)),
-            || self.values(key),
-        )
-    }
 }
 
-impl BatchTable<'_, Any> {
-    /// Removes `key`, or only `value` where keys have sets. See [`Table::remove_entry`].
-    pub fn remove_entry(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        let (op, member) = removal(self.at.id, value.as_ref());
-        self.push(op, key.as_ref(), member);
-    }
-}
-
-impl TransactionTable<'_, '_, Any> {
-    /// Removes `key`, or only `value` where keys have sets. See [`Table::remove_entry`].
-    ///
-    /// # Errors
-    /// As for [any write](crate::HashIndex#errors).
-    pub fn remove_entry(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        let (op, member) = removal(self.at.id, value.as_ref());
-        self.push(op, key.as_ref(), member)
-    }
+/// Only types take a look at the table, through `read`. Bytes suit even one that is gone.
+fn suits<K: Schema>(
+    kind: TableKind,
+    read: impl FnOnce(&dyn Fn(&View<'_>) -> Result<()>) -> Result<()>,
+) -> bool {
+    let layout = Layout::of::<K>();
+    kind == layout.kind
+        && (layout.types.is_none() || read(&|view| layout.check(view.table)).is_ok())
 }
 
 /// The values of one key of an [`AnyTable`], in byte order. A set is read as it is needed.
@@ -118,7 +68,7 @@ pub struct AnyValues {
 }
 
 impl AnyValues {
-    fn new(
+    pub(super) fn new(
         table: TableId,
         single: impl FnOnce() -> Result<Option<Value>>,
         set: impl FnOnce() -> Values,
@@ -136,9 +86,4 @@ impl Iterator for AnyValues {
     fn next(&mut self) -> Option<Self::Item> {
         self.single.take().or_else(|| self.set.as_mut()?.next())
     }
-}
-
-/// The op and the value of the record that takes an entry out of `table`.
-fn removal(table: TableId, value: &[u8]) -> (Op, &[u8]) {
-    if table.holds_sets() { (Op::RemoveMember, value) } else { (Op::Remove, &[]) }
 }

@@ -3,17 +3,18 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use crate::api::calls::impl_writes;
 use crate::api::handle::{Opening, TableRef};
 use crate::journal::Writes;
-use crate::kind::{AnyKind, Multi, MultiValued, SingleValued};
+use crate::kind::AnyKind;
 use crate::model::record::Op;
 use crate::model::table_id::TableId;
 use crate::{Error, Result, Table};
 
 /// Changes that [`HashIndex::commit`](crate::HashIndex::commit) applies in order, all or none.
 ///
-/// Adding never fails. A change past a [limit](crate::limits), or to another index's table,
-/// makes the commit fail instead.
+/// Adding never fails. A change past a [limit](crate::limits), one that its codec refuses, or one to
+/// another index's table makes the commit fail instead.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -105,49 +106,32 @@ impl Batch {
     }
 }
 
-/// Adds changes to one table to a [`Batch`]. The calls are those of [`Table`].
+/// Adds changes to one table to a [`Batch`]. The calls are the writes of [`Table`] that do not read.
 pub struct BatchTable<'a, K> {
     batch: &'a mut Batch,
     pub(super) at: &'a TableRef,
     kind: PhantomData<K>,
 }
 
+impl_writes!(BatchTable<'_>, [&mut]);
+
 impl<K: AnyKind> BatchTable<'_, K> {
-    #[inline]
-    pub(super) fn push(&mut self, op: Op, key: &[u8], value: &[u8]) {
-        self.at.key_form.with(key, |key| self.batch.push(op, self.at.id, key, value));
+    #[inline(always)]
+    fn write(&mut self, op: Op, key: Result<impl AsRef<[u8]>>, value: Result<impl AsRef<[u8]>>) {
+        match (key, value) {
+            (Ok(key), Ok(value)) => self.push(op, key.as_ref(), value.as_ref()),
+            (Err(error), _) | (_, Err(error)) => self.batch.remember(Err(error)),
+        }
     }
 
-    /// Sets the value of `key`, or adds `value` to its set.
     #[inline]
-    pub fn insert(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        self.push(Op::insert_into(self.at.id), key.as_ref(), value.as_ref());
+    fn push(&mut self, op: Op, key: &[u8], value: &[u8]) {
+        self.at.key_form.with(key, |key| self.batch.push(op, self.at.id, key, value));
     }
 
     /// Removes every entry, with those that the batch has added so far.
     pub fn clear(&mut self) {
         self.batch.push(Op::ClearTable, self.at.id, &[], &[]);
-    }
-}
-
-impl<K: SingleValued> BatchTable<'_, K> {
-    /// Removes `key`.
-    pub fn remove(&mut self, key: impl AsRef<[u8]>) {
-        self.push(Op::Remove, key.as_ref(), &[]);
-    }
-}
-
-impl<K: MultiValued> BatchTable<'_, K> {
-    /// Takes `value` out of the set of `key`.
-    pub fn remove_pair(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        self.push(Op::RemoveMember, key.as_ref(), value.as_ref());
-    }
-}
-
-impl BatchTable<'_, Multi> {
-    /// Removes `key` with all its values.
-    pub fn remove_all(&mut self, key: impl AsRef<[u8]>) {
-        self.push(Op::Remove, key.as_ref(), &[]);
     }
 }
 

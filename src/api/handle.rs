@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::api::layout::Layout;
 use crate::engine::Engine;
+use crate::kind::AnyKind;
 use crate::model::order::Hasher;
 use crate::model::table_id::TableId;
-use crate::table::StoredTable;
-use crate::{Error, Result, TableKind};
+use crate::read::Version;
+use crate::{Error, Result, Table, TableKind};
 
 /// Tells one opening of an index from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,19 @@ impl Handle {
     pub(crate) fn new(engine: Arc<Engine>) -> Arc<Self> {
         static OPENINGS: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self { engine, opening: Opening(OPENINGS.fetch_add(1, Relaxed)) })
+    }
+
+    /// The table that is called `name` in `version`. The caller knows that `layout` suits `K`.
+    pub(crate) fn open_table<K: AnyKind>(
+        self: &Arc<Self>,
+        version: &Version,
+        name: &str,
+        layout: Option<&Layout>,
+    ) -> Result<Table<K>> {
+        let table = version.table_named(name)?;
+        layout.map_or(Ok(()), |layout| layout.check(table))?;
+        let key_form = KeyForm::new(table.id.kind(), table.fingerprint_secret);
+        Ok(Table::new(self.clone(), TableRef { opening: self.opening, id: table.id, key_form }))
     }
 }
 
@@ -66,15 +81,6 @@ pub(crate) struct TableRef {
 impl TableRef {
     pub(crate) fn default_of(handle: &Handle) -> Self {
         Self { opening: handle.opening, id: TableId::DEFAULT, key_form: KeyForm::default() }
-    }
-
-    /// Another table of the same opening.
-    pub(crate) fn sibling(&self, table: &StoredTable) -> Self {
-        Self {
-            opening: self.opening,
-            id: table.id,
-            key_form: KeyForm::new(table.id.kind(), table.fingerprint_secret),
-        }
     }
 
     /// An id means nothing, or another table, in another index.

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::api::handle::{Handle, TableRef};
+use crate::api::layout::Layout;
 use crate::engine::Engine;
-use crate::kind::Kind;
+use crate::kind::Schema;
 use crate::{
     AnyTable, Batch, BulkLoader, BulkOptions, Durability, Error, Iter, Options, Recovery, Result,
     Snapshot, Stats, Table, TableInfo, TableKind, Transaction, Value,
@@ -170,9 +171,28 @@ impl HashIndex {
         self.table.remove(key)
     }
 
+    /// Gives `key` what `change` makes of its value, as one commit, and returns that. `None` is absence.
+    pub fn update<V: AsRef<[u8]>>(
+        &self,
+        key: impl AsRef<[u8]>,
+        change: impl FnOnce(Option<Value>) -> Option<V>,
+    ) -> Result<Option<V>> {
+        self.table.update(key, change)
+    }
+
+    /// Removes `key`, as one commit, and returns the value that it had.
+    pub fn take(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
+        self.table.take(key)
+    }
+
     /// All entries as of now, in the order of their hashes.
     pub fn iter(&self) -> Iter {
         self.table.iter()
+    }
+
+    /// The entries that [`Self::iter`] gives after `key`, for [paging](Table::iter_after).
+    pub fn iter_after(&self, key: impl AsRef<[u8]>) -> Iter {
+        self.table.iter_after(key)
     }
 
     /// The number of entries, at the cost that [`Snapshot::len`] states.
@@ -278,15 +298,15 @@ impl HashIndex {
     }
 }
 
-/// Named tables. Creating, renaming and dropping one is durable at once, as are all commits
-/// before it.
+/// Named tables. A change to them through these calls is durable at once, as are all commits before
+/// it. A [`Transaction`] has the same calls, to make such changes with others.
 impl HashIndex {
     /// The table called `name`.
     ///
     /// # Errors
-    /// [`Error::NoSuchTable`], or [`Error::WrongKind`] if it is not a `K`.
-    pub fn open_table<K: Kind>(&self, name: &str) -> Result<Table<K>> {
-        self.open_table_of_kind(name, K::KIND).map(Table::cast)
+    /// [`Error::NoSuchTable`], and [`Error::WrongKind`] or [`Error::WrongTypes`] if it is not a `K`.
+    pub fn open_table<K: Schema>(&self, name: &str) -> Result<Table<K>> {
+        self.open_as(name, Some(&Layout::of::<K>())).map(Table::cast)
     }
 
     /// The table called `name`, of whichever kind it is.
@@ -294,25 +314,19 @@ impl HashIndex {
     /// # Errors
     /// [`Error::NoSuchTable`].
     pub fn open_any_table(&self, name: &str) -> Result<AnyTable> {
-        let version = self.engine().journal().version();
-        let table = version.table_named(name)?;
-        Ok(Table::new(self.table.handle.clone(), self.table.at.sibling(table)))
+        self.open_as(name, None)
     }
 
-    pub(super) fn open_table_of_kind(&self, name: &str, expected: TableKind) -> Result<AnyTable> {
-        let table = self.open_any_table(name)?;
-        if table.kind() != expected {
-            return Err(Error::WrongKind { name: name.into(), expected, found: table.kind() });
-        }
-        Ok(table)
+    pub(super) fn open_as(&self, name: &str, layout: Option<&Layout>) -> Result<AnyTable> {
+        self.table.handle.open_table(&self.engine().journal().version(), name, layout)
     }
 
     /// The table called `name`, which is created empty if there is none.
     ///
     /// # Errors
-    /// [`Error::WrongKind`] if it is not a `K`, and as for [any write](Self#errors).
-    pub fn open_or_create_table<K: Kind>(&self, name: &str) -> Result<Table<K>> {
-        self.open_or_create_any_table(name, K::KIND).map(Table::cast)
+    /// [`Error::WrongKind`] or [`Error::WrongTypes`] if it is not a `K`, and as for [any write](Self#errors).
+    pub fn open_or_create_table<K: Schema>(&self, name: &str) -> Result<Table<K>> {
+        self.open_or_create_as(name, &Layout::of::<K>()).map(Table::cast)
     }
 
     /// The table called `name`, which is created empty and of `kind` if there is none.
@@ -320,12 +334,26 @@ impl HashIndex {
     /// # Errors
     /// [`Error::WrongKind`] if it is of another kind, and as for [any write](Self#errors).
     pub fn open_or_create_any_table(&self, name: &str, kind: TableKind) -> Result<AnyTable> {
-        match self.open_table_of_kind(name, kind) {
+        self.open_or_create_as(name, &Layout::new(kind, None))
+    }
+
+    fn open_or_create_as(&self, name: &str, layout: &Layout) -> Result<AnyTable> {
+        match self.open_as(name, Some(layout)) {
             Err(Error::NoSuchTable { .. }) => {
-                self.change_list(|transaction| transaction.open_or_create_any_table(name, kind))
+                self.change_list(|transaction| transaction.open_or_create(name, layout))
             }
             opened => opened,
         }
+    }
+
+    /// Gives the table called `name` the types of `K`, in place of any that it has, and opens it. No
+    /// entry changes. Writers wait while it reads them all, to make sure that they are of those types.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchTable`], [`Error::WrongKind`], [`Error::CannotDecode`] for an entry, and as for
+    /// [any write](Self#errors).
+    pub fn set_table_types<K: Schema>(&self, name: &str) -> Result<Table<K>> {
+        self.change_list(|transaction| transaction.set_table_types(name))
     }
 
     /// The named tables, oldest first.

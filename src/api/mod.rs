@@ -3,12 +3,15 @@
 pub(crate) mod any_table;
 pub(crate) mod backup;
 pub(crate) mod batch;
+mod calls;
+pub mod codec;
 pub(crate) mod composite_key;
 pub(crate) mod handle;
 pub(crate) mod index;
 pub(crate) mod inspect;
 pub(crate) mod iter;
 pub mod kind;
+mod layout;
 pub(crate) mod loader;
 pub(crate) mod metrics;
 pub(crate) mod options;

@@ -4,13 +4,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use crate::api::calls::{Owned, Target, impl_reads, impl_writes};
 use crate::api::handle::{Handle, TableRef};
+use crate::api::iter::Source;
+use crate::codec::Encode;
 use crate::engine::Engine;
 use crate::journal::Commit;
-use crate::kind::{AnyKind, Fingerprints, Map, Multi, MultiValued, SingleValued};
+use crate::kind::{AnyKind, Map, OneValue};
 use crate::model::record::Op;
 use crate::read::View;
-use crate::{HashIndex, Iter, Result, Snapshot, TableKind, Value, Values};
+use crate::{HashIndex, Result, Snapshot, TableKind, TableTypes, Transaction, TransactionTable};
 
 /// A table of an open index, of the [kind](crate::kind) `K`.
 ///
@@ -45,12 +48,22 @@ pub struct TableInfo {
     pub name: String,
     /// What it holds.
     pub kind: TableKind,
+    /// The names of its types, if it has any.
+    pub types: Option<TableTypes>,
 }
+
+impl_reads!(Table<>, owned -> Owned<K::Value>);
+impl_writes!(Table<>, [&] -> Result<()>);
 
 #[expect(clippy::missing_errors_doc, reason = "the type's own text lists them")]
 impl<K: AnyKind> Table<K> {
     pub(crate) fn new(handle: Arc<Handle>, at: TableRef) -> Self {
         Self { handle, at, kind: PhantomData }
+    }
+
+    /// Changes the type alone. The caller knows that `Other` suits the table.
+    pub(super) fn cast<Other: AnyKind>(self) -> Table<Other> {
+        Table::new(self.handle, self.at)
     }
 
     #[inline(always)]
@@ -64,37 +77,41 @@ impl<K: AnyKind> Table<K> {
         read(&version.view(self.at.id, version.visible())?)
     }
 
+    fn source(&self) -> Source {
+        let version = self.engine().journal().kept_version();
+        Source { until: version.visible(), version, own: None, table: self.at.id }
+    }
+
+    #[inline(always)]
+    fn write(
+        &self,
+        op: Op,
+        key: Result<impl AsRef<[u8]>>,
+        value: Result<impl AsRef<[u8]>>,
+    ) -> Result<()> {
+        self.commit_one(op, key?.as_ref(), value?.as_ref())
+    }
+
     #[inline]
-    pub(super) fn write(&self, op: Op, key: &[u8], value: &[u8]) -> Result<()> {
+    fn commit_one(&self, op: Op, key: &[u8], value: &[u8]) -> Result<()> {
         let engine = self.engine();
         let apply = |commit: &Commit<'_>| engine.commit(None, commit, engine.config.durability);
         self.at.key_form.with(key, |key| Commit::with_one((op, self.at.id), key, value, apply))
     }
 
-    /// Sets the value of `key`, or adds `value` to its set.
-    #[inline]
-    pub fn insert(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Op::insert_into(self.at.id), key.as_ref(), value.as_ref())
+    /// Runs `work` in a transaction of its own.
+    fn transact<T>(
+        &self,
+        work: impl FnOnce(&mut TransactionTable<'_, '_, K>) -> Result<T>,
+    ) -> Result<T> {
+        let mut transaction = Transaction::begin(&self.handle)?;
+        let done = work(&mut transaction.table(self)?)?;
+        transaction.commit().map(|()| done)
     }
 
     /// Removes every entry. That is durable at once, as are all commits before it.
     pub fn clear(&self) -> Result<()> {
         self.index().change_list(|transaction| transaction.table(self)?.clear())
-    }
-
-    /// As [`Snapshot::iter`].
-    pub fn iter(&self) -> Iter {
-        self.snapshot().iter()
-    }
-
-    /// As [`Snapshot::len`].
-    pub fn len(&self) -> Result<u64> {
-        self.snapshot().len()
-    }
-
-    /// Whether there is no entry.
-    pub fn is_empty(&self) -> Result<bool> {
-        self.snapshot().is_empty()
     }
 
     /// The table as of now.
@@ -109,83 +126,44 @@ impl<K: AnyKind> Table<K> {
     }
 }
 
+/// Writes that read first. Each is a [transaction](Transaction) of its own, so no other write comes between.
 #[expect(clippy::missing_errors_doc, reason = "the type's own text lists them")]
-impl<K: SingleValued> Table<K> {
-    /// The value of `key`.
-    #[inline]
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
-        self.get_bytes(key.as_ref())
-    }
-
-    fn get_bytes(&self, key: &[u8]) -> Result<Option<Value>> {
-        self.read(|view| Ok(view.get(key)?.map(Value::from)))
-    }
-
-    /// As [`Snapshot::get_many`].
-    pub fn get_many(
+impl<K: OneValue> Table<K> {
+    /// Inserts only if `key` has no value, and says whether it did.
+    pub fn try_insert(
         &self,
-        keys: impl IntoIterator<Item: AsRef<[u8]>>,
-    ) -> Result<Vec<Option<Value>>> {
-        self.read(|view| view.get_many(keys.into_iter(), Value::from))
+        key: impl Encode<K::Key>,
+        value: impl Encode<K::Value>,
+    ) -> Result<bool> {
+        self.transact(|table| table.try_insert(key, value))
     }
 
-    /// Whether `key` has a value.
-    pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.read(|view| view.contains_key(key.as_ref()))
+    /// Sets `key` to `new` only if it is `expected`, and says whether it did. `None` is absence.
+    pub fn compare_and_swap(
+        &self,
+        key: impl Encode<K::Key>,
+        expected: Option<&Target<K::Value>>,
+        new: Option<&Target<K::Value>>,
+    ) -> Result<bool>
+    where
+        for<'v> &'v Target<K::Value>: Encode<K::Value>,
+    {
+        self.transact(|table| table.compare_and_swap(key, expected, new))
     }
 
-    /// Removes `key` if it is there.
-    #[inline]
-    pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Op::Remove, key.as_ref(), &[])
-    }
-}
-
-#[expect(clippy::missing_errors_doc, reason = "the type's own text lists them")]
-impl<K: MultiValued> Table<K> {
-    /// Whether `value` is in the set of `key`.
-    pub fn contains_pair(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<bool> {
-        self.read(|view| {
-            self.at.key_form.with(key.as_ref(), |key| view.contains_pair(key, value.as_ref()))
-        })
+    /// Gives `key` what `change` makes of its value, and returns that. `None` is absence.
+    /// Other writers wait while `change` runs.
+    pub fn update<V: Encode<K::Value>>(
+        &self,
+        key: impl Encode<K::Key>,
+        change: impl FnOnce(Option<Owned<K::Value>>) -> Option<V>,
+    ) -> Result<Option<V>> {
+        self.transact(|table| table.update(key, change))
     }
 
-    /// Takes `value` out of the set of `key`, if it is there.
-    pub fn remove_pair(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Op::RemoveMember, key.as_ref(), value.as_ref())
-    }
-}
-
-#[expect(clippy::missing_errors_doc, reason = "the type's own text lists them")]
-impl Table<Multi> {
-    /// As [`Snapshot::get_all`].
-    pub fn get_all(&self, key: impl AsRef<[u8]>) -> Values {
-        self.snapshot().get_all(key)
-    }
-
-    /// The number of values that `key` has.
-    pub fn count(&self, key: impl AsRef<[u8]>) -> Result<u64> {
-        self.read(|view| view.count(key.as_ref()))
-    }
-
-    /// Removes `key` with all its values.
-    pub fn remove_all(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Op::Remove, key.as_ref(), &[])
-    }
-}
-
-impl Table<Fingerprints> {
-    /// As [`Snapshot::candidates`].
-    pub fn candidates(&self, key: impl AsRef<[u8]>) -> Values {
-        self.snapshot().candidates(key)
-    }
-}
-
-#[cfg(feature = "btree")]
-impl Table<crate::kind::Ordered> {
-    /// As [`Snapshot::range`].
-    pub fn range<B: AsRef<[u8]>>(&self, keys: impl std::ops::RangeBounds<B>) -> Iter {
-        self.snapshot().range(keys)
+    /// Removes `key`, and returns the value that it had.
+    pub fn take(&self, key: impl Encode<K::Key>) -> Result<Option<Owned<K::Value>>> {
+        self.transact(|table| table.take(key))
     }
 }
 

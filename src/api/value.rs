@@ -20,6 +20,25 @@ enum Bytes {
     Heap(Vec<u8>),
 }
 
+impl Value {
+    #[inline(always)]
+    pub(crate) fn empty() -> Self {
+        Self(Bytes::Inline { len: 0, bytes: [0; INLINE_BYTES] })
+    }
+
+    #[inline(always)]
+    pub(crate) fn append(&mut self, more: &[u8]) {
+        match &mut self.0 {
+            Bytes::Inline { len, bytes } if usize::from(*len) + more.len() <= INLINE_BYTES => {
+                bytes[usize::from(*len)..][..more.len()].copy_from_slice(more);
+                *len += more.len() as u8;
+            }
+            Bytes::Inline { .. } => self.0 = Bytes::Heap([&self[..], more].concat()),
+            Bytes::Heap(bytes) => bytes.extend_from_slice(more),
+        }
+    }
+}
+
 impl From<&[u8]> for Value {
     #[inline(always)]
     fn from(source: &[u8]) -> Self {

@@ -54,6 +54,8 @@ const GAP_BYTES: RangeInclusive<usize> = 64 << 10..=2 << 20;
 pub(crate) struct Buffer {
     generation: u64,
     log: LogView,
+    /// No record from this offset on counts, however far a reader sees.
+    end: u32,
     slots: Arc<Slots>,
     known: Arc<Known>,
 }
@@ -70,7 +72,12 @@ impl Buffer {
     /// Finds nothing by key, but its records can be sorted.
     pub(crate) fn without_slots(generation: u64, log: &LogView) -> Self {
         let slots = Arc::new(Slots::new(0, 0, links::Links::default()));
-        Self { generation, log: log.clone(), slots, known: Arc::default() }
+        Self { generation, log: log.clone(), end: u32::MAX, slots, known: Arc::default() }
+    }
+
+    /// A copy that ignores the records which are yet to come.
+    pub(crate) fn as_of_now(&self) -> Self {
+        Self { end: self.log.len(), ..self.clone() }
     }
 
     pub(crate) fn log(&self) -> &LogView {
@@ -105,7 +112,7 @@ impl Buffer {
     /// The offsets of the records that lie in `span`.
     #[inline(always)]
     pub(crate) fn offsets(&self, span: &Range<Lsn>) -> Range<u32> {
-        let end = span.end.offset_in(self.generation).min(self.log.len());
+        let end = span.end.offset_in(self.generation).min(self.log.len()).min(self.end);
         span.start.offset_in(self.generation).max(crate::wal::HEADER_BYTES)..end
     }
 

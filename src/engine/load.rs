@@ -1,9 +1,11 @@
 //! Bulk loads into an open index. They do not touch the log, and appear whole or not at all.
 
+use std::sync::Arc;
+
 use super::Engine;
 use crate::journal::RootChange;
 use crate::model::error::Result;
-use crate::model::table_id::{TableId, TableKind};
+use crate::model::table_id::{TableId, TableKind, TableTypes};
 use crate::sort::Stream;
 use crate::store::{Loading, Portion, Store};
 
@@ -18,7 +20,7 @@ impl Engine {
     /// Fills a nameless table slice by slice while other writes go on, and then names it.
     pub(crate) fn load_new_table(
         &self,
-        name: &str,
+        (name, types): (&str, Option<Arc<TableTypes>>),
         (kind, fingerprint_secret): (TableKind, u128),
         loading: Loading,
         stream: &mut Stream<'_>,
@@ -30,14 +32,14 @@ impl Engine {
             store.add_table(id, secret);
             Ok(())
         })?;
-        let mut fill_and_name = || {
+        let fill_and_name = || {
             while !self.change_store(|store| {
                 let has_ended = store.load(id, loading, stream, Portion::Slice)?;
                 self.check_margin(store).map(|()| has_ended)
             })? {}
             let turn = self.journal.take_turn()?;
             self.sync_for_root(&turn)?;
-            self.finish_load(loading, |store| store.name_table(id, name, None))
+            self.finish_load(loading, |store| store.name_table(id, name, types))
         };
         fill_and_name().inspect_err(|_| {
             // If this fails too, writes have stopped, and the next writer finds the table abandoned.

@@ -36,7 +36,7 @@ pub(crate) use replay::LogToReplay;
 pub use replay::Recovery;
 use state::{State, Status};
 pub(crate) use turn::Turn;
-pub(crate) use writes::{Commit, OwnWrites, Writes};
+pub(crate) use writes::{Commit, OwnWrites, Writes, WritesMark};
 
 use crate::config::Config;
 use crate::model::counters::JournalCounters;

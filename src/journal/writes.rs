@@ -146,13 +146,29 @@ pub(crate) struct OwnWrites {
     buffer: OnceCell<OwnBuffer>,
 }
 
+/// A transaction's writes as they once were.
+#[derive(Clone, Copy)]
+pub(crate) struct WritesMark {
+    len: usize,
+    buffer_entries: usize,
+    host_position: Option<u64>,
+    adds: bool,
+    changes_list: bool,
+}
+
+impl WritesMark {
+    pub(crate) fn end(self) -> Lsn {
+        Lsn::new(Lsn::LAST_GENERATION, HEADER_BYTES + self.len as u32)
+    }
+}
+
 struct OwnBuffer {
     tail: Tail,
     indexer: Indexer,
 }
 
 impl OwnBuffer {
-    fn enter(&mut self, records: &[u8], entries: usize, hasher: &Hasher) -> Result<()> {
+    fn enter(&mut self, records: &[u8], entries: usize, hasher: &Hasher) {
         let Self { tail, indexer } = self;
         if tail.room() < records.len() {
             tail.grow(records.len().max(128), usize::MAX);
@@ -160,7 +176,7 @@ impl OwnBuffer {
         indexer.make_room(tail.view(), entries);
         let start = tail.view().len();
         tail.append(records);
-        indexer.enter(start..tail.view().len(), hasher)
+        indexer.enter(start..tail.view().len(), hasher).expect("records in memory are well formed");
     }
 }
 
@@ -176,7 +192,10 @@ impl OwnWrites {
         let known = self.writes.records.len();
         self.writes.push(op, table, key, value)?;
         let (record, entries) = (&self.writes.records[known..], Load::entries_of(op, table));
-        self.buffer.get_mut().map_or(Ok(()), |buffer| buffer.enter(record, entries, hasher))
+        if let Some(buffer) = self.buffer.get_mut() {
+            buffer.enter(record, entries, hasher);
+        }
+        Ok(())
     }
 
     pub(crate) fn set_host_position(&mut self, position: u64, hasher: &Hasher) -> Result<()> {
@@ -187,7 +206,27 @@ impl OwnWrites {
 
     /// Where the next record goes, in a generation that follows all others.
     pub(crate) fn end(&self) -> Lsn {
-        Lsn::new(Lsn::LAST_GENERATION, HEADER_BYTES + self.writes.records.len() as u32)
+        self.mark().end()
+    }
+
+    pub(crate) fn mark(&self) -> WritesMark {
+        let Writes { ref records, buffer_entries, host_position, adds, changes_list, .. } =
+            self.writes;
+        WritesMark { len: records.len(), buffer_entries, host_position, adds, changes_list }
+    }
+
+    /// Takes back the records since `mark`. The next read makes a new buffer.
+    pub(crate) fn truncate(&mut self, mark: WritesMark) {
+        let writes = &mut self.writes;
+        writes.records.truncate(mark.len);
+        (writes.buffer_entries, writes.host_position) = (mark.buffer_entries, mark.host_position);
+        (writes.adds, writes.changes_list) = (mark.adds, mark.changes_list);
+        self.buffer.take();
+    }
+
+    /// The records since `mark` and the length of those before it, if they are in a buffer.
+    pub(crate) fn buffered_since(&self, mark: WritesMark) -> Option<(&[u8], usize)> {
+        self.buffer.get().map(|_| (&self.writes.records[mark.len..], mark.len))
     }
 
     /// The journal need not look for the tables: the transaction has, and it holds the turn.
@@ -195,14 +234,14 @@ impl OwnWrites {
         Commit { tables: &[], ..self.writes.as_commit() }
     }
 
-    pub(crate) fn buffer(&self, hasher: &Hasher) -> Result<Option<&Buffer>> {
+    pub(crate) fn buffer(&self, hasher: &Hasher) -> Option<&Buffer> {
         if self.buffer.get().is_none() && self.writes.buffer_entries > 0 {
             let tail = Tail::in_memory();
             let indexer = Indexer::new(Lsn::LAST_GENERATION, tail.view(), usize::MAX);
             let mut buffer = OwnBuffer { tail, indexer };
-            buffer.enter(&self.writes.records, self.writes.buffer_entries, hasher)?;
+            buffer.enter(&self.writes.records, self.writes.buffer_entries, hasher);
             self.buffer.get_or_init(|| buffer);
         }
-        Ok(self.buffer.get().map(|buffer| buffer.indexer.buffer()))
+        self.buffer.get().map(|buffer| buffer.indexer.buffer())
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::damage::{Damage, DamageList, Place};
-use crate::model::table_id::TableKind;
+use crate::model::table_id::{TableKind, TableTypes};
 
 /// The result of a call on an index.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -145,6 +145,21 @@ pub enum Error {
     #[non_exhaustive]
     Sharding { path: PathBuf, problem: String },
 
+    /// The table has other [types](crate::codec), or none.
+    #[error("{name:?} {}, not the types {expected}", StoredTypes(found.as_deref()))]
+    #[non_exhaustive]
+    WrongTypes { name: String, expected: Arc<TableTypes>, found: Option<Arc<TableTypes>> },
+
+    /// A [codec](crate::codec::Codec) refused a key or a value. Nothing changed.
+    #[error("cannot encode as {type_name}: {cause}")]
+    #[non_exhaustive]
+    CannotEncode { type_name: String, cause: Arc<dyn std::error::Error + Send + Sync> },
+
+    /// A stored key or value is not of the table's type, as when it was written as plain bytes.
+    #[error("cannot decode stored bytes as {type_name}: {cause}")]
+    #[non_exhaustive]
+    CannotDecode { type_name: String, cause: Arc<dyn std::error::Error + Send + Sync> },
+
     /// A table was used with an index handle other than the one that opened it.
     #[error("the table belongs to another index, or to an earlier opening of this one")]
     ForeignTable,
@@ -194,6 +209,17 @@ impl Error {
             Self::Io { cause, .. } | Self::HostLog { cause } => Some(cause.kind()),
             Self::WritesStopped { cause, .. } => cause.io_kind(),
             _ => None,
+        }
+    }
+}
+
+struct StoredTypes<'a>(Option<&'a TableTypes>);
+
+impl fmt::Display for StoredTypes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(types) => write!(f, "has the types {types}"),
+            None => f.write_str("holds plain bytes until `set_table_types` is called"),
         }
     }
 }

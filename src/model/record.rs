@@ -45,6 +45,11 @@ impl Op {
         if table.holds_sets() { Self::AddMember } else { Self::Insert }
     }
 
+    /// The op and the value of the record that takes an entry with `value` out of `table`.
+    pub(crate) fn removal_from(table: TableId, value: &[u8]) -> (Self, &[u8]) {
+        if table.holds_sets() { (Self::RemoveMember, value) } else { (Self::Remove, &[]) }
+    }
+
     #[inline(always)]
     fn from_byte(byte: u8) -> Option<Self> {
         Some(match byte {

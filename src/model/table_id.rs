@@ -31,7 +31,7 @@ impl fmt::Display for TableKind {
     }
 }
 
-/// The names of a table's key and value types, as the file stores them.
+/// The names of a table's key and value [types](crate::codec), as the file stores them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableTypes {
     /// The name of the keys' type, such as `(String, u64)`.

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use super::host_position::KnownPositions;
 use super::merged::MergedUntil;
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
@@ -18,6 +19,7 @@ pub(crate) struct Base {
     pub(crate) catalogue: Catalogue,
     pub(crate) hasher: Hasher,
     pub(crate) merged_until: MergedUntil,
+    pub(super) known_positions: KnownPositions,
     /// The checksum that the file's first root had when the file was last found to be this index.
     known_root_crc: AtomicU32,
     watch: Watch,
@@ -37,6 +39,7 @@ impl Base {
             catalogue,
             hasher: root.hasher(),
             merged_until: MergedUntil::of(&root),
+            known_positions: KnownPositions::default(),
             known_root_crc: crc.into(),
             pin: OnceLock::new(),
             stored: None,

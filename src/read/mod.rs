@@ -4,11 +4,12 @@ mod base;
 mod count;
 mod freed;
 mod gaps;
+mod host_position;
 mod lookup;
 mod lookup_many;
 mod merged;
 mod scan;
-#[cfg(all(test, feature = "sim", feature = "btree"))]
+#[cfg(all(test, feature = "sim"))]
 mod tests;
 mod version;
 

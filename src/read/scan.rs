@@ -10,7 +10,7 @@ use crate::model::error::{Error, Result};
 use crate::model::order::{Position, Span};
 use crate::model::record::{Change, Op};
 use crate::table::{Set, read_value};
-use crate::tree::{Entry, Flow, Stop, Stored, finished};
+use crate::tree::{Entry, Flow, Stop, Stored};
 use crate::wal::Lsn;
 
 impl View<'_> {
@@ -107,14 +107,6 @@ impl View<'_> {
                 self.weave_tracked_set(&mut changes, start, set, tracker)
             })
         })
-    }
-
-    #[inline]
-    pub(crate) fn for_each_member(&self, key: &[u8], mut visit: impl FnMut(&[u8])) -> Result<()> {
-        finished(self.scan_members(key, &[], &mut |member| {
-            visit(member);
-            Ok(())
-        }))
     }
 
     /// For a scan that found itself no further than it started, and so would never end.

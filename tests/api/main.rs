@@ -11,12 +11,14 @@ mod limits;
 mod network;
 mod opening;
 mod overflows;
+mod paging;
 mod reading;
 mod sharded;
 mod storage;
 mod table_list;
 mod tables;
 mod transactions;
+mod types;
 
 use std::ops::Range;
 

@@ -6,4 +6,5 @@ mod entries;
 mod inputs;
 mod processes;
 mod shell;
+mod types;
 mod upkeep;

@@ -15,6 +15,7 @@ mod tree;
 use std::collections::BTreeSet;
 use std::fs;
 
+use hashindex::kind::Fingerprints;
 use hashindex::limits::Geometry;
 use hashindex::{BulkOptions, HashIndex, TableKind};
 use history::{History, TABLES};
@@ -141,6 +142,7 @@ fn changes_to_the_list_of_tables_replay_past_the_mark() {
         let table = transaction.open_or_create_any_table(name, TableKind::Fingerprints).unwrap();
         transaction.table(&table).unwrap().insert("made as", name).unwrap();
     }
+    transaction.set_table_types::<Fingerprints<String, String>>("a").unwrap();
     transaction.swap_tables("a", "b").unwrap();
     transaction.rename_table("c", "d").unwrap();
     transaction.drop_table("dropped").unwrap();
@@ -151,6 +153,7 @@ fn changes_to_the_list_of_tables_replay_past_the_mark() {
     for is_merged in [false, true] {
         let reader = history.read_back();
         assert_eq!(reader.names().len(), TABLES.len() + 3);
+        assert_eq!(reader.table("b").types, Some([b"String".into(), b"String".into()]));
         for (name, made_as) in [("a", "b"), ("b", "a"), ("d", "c")] {
             assert_eq!(reader.get(name, b"made as"), [made_as.into()].into());
             assert_eq!(reader.table(name).stored_len, u64::from(is_merged));

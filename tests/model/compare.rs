@@ -108,6 +108,14 @@ impl Tables {
             );
             assert!(found == values_in(which.of(model), &key), "{which:?}");
         }
+        for which in Which::ALL {
+            let (len, entries) = with_table!(self, which, |table| {
+                let table = transaction.table(table).unwrap();
+                (table.len().unwrap(), table.iter())
+            });
+            assert_eq!(len, which.of(model).pairs.len() as u64);
+            compare_entries(collect(entries), which.of(model), which);
+        }
     }
 }
 
@@ -203,12 +211,21 @@ fn collect_values(values: Values) -> Vec<Vec<u8>> {
 }
 
 fn compare_scans<K: Kind>(table: &Snapshot<K>, contents: &TableState, which: Which) {
-    let mut found = collect(table.iter());
+    let found = collect(table.iter());
     let mut in_parts = Vec::new();
     for part in table.split(3) {
         part.visit(|key, value| in_parts.push((key.to_vec(), value.to_vec()))).unwrap();
     }
     assert!(found == in_parts, "{which:?}");
+    for (at, (key, value)) in found.iter().enumerate().step_by(found.len() / 3 + 1) {
+        let page = table.iter_after_entry(key, value).take(20).map(Result::unwrap);
+        let page: Vec<Pair> = page.map(|(key, value)| (key.into(), value.into())).collect();
+        assert!(page == found[at + 1..found.len().min(at + 21)], "{which:?}");
+    }
+    compare_entries(found, contents, which);
+}
+
+fn compare_entries(mut found: Vec<Pair>, contents: &TableState, which: Which) {
     let mut expected = sorted_pairs(contents);
     if which == Which::Fingerprints {
         found.iter_mut().chain(&mut expected).for_each(|(key, _)| key.clear());

@@ -30,6 +30,7 @@ macro_rules! write_through {
                     ));
                 }
             }
+            Write::Clear(which) => $check(with_table!($tables, which, |$table| $writer.clear())),
             Write::RemoveSet(key) => {
                 let $table = &$tables.multi;
                 $check($writer.remove_all(key_bytes(key)));
@@ -95,10 +96,7 @@ impl Run {
             Step::Transaction { ref writes, commits } => self.transaction(writes, commits),
             Step::Merge(which, ref pairs, duplicates) => self.merge(which, pairs, duplicates),
             Step::Reload(which, ref pairs) => self.reload(which, pairs),
-            Step::Clear(which) => {
-                with_table!(self.tables, which, |table| table.clear().unwrap());
-                self.model.table(&which.name()).pairs.clear();
-            }
+            Step::Replace(which, ref pairs) => self.replace(which, pairs),
             Step::Retain(which, divisor) => self.retain(which, divisor),
             Step::Checkpoint => self.index.checkpoint().unwrap(),
             Step::CheckpointSlice => _ = self.index.checkpoint_step().unwrap(),
@@ -125,9 +123,10 @@ impl Run {
         }
     }
 
-    fn transaction(&mut self, writes: &[Write], commits: bool) {
+    fn transaction(&mut self, writes: &[(Write, bool)], commits: bool) {
         let (mut transaction, mut model) = (self.index.transaction().unwrap(), self.model.clone());
-        for write in writes {
+        for (write, is_rolled_back) in writes {
+            let (savepoint, before) = (transaction.savepoint(), model.clone());
             write_through!(
                 self.tables,
                 write,
@@ -136,6 +135,11 @@ impl Run {
             );
             write.apply_to(&mut model);
             self.tables.compare_in(&mut transaction, &model);
+            if *is_rolled_back {
+                transaction.rollback_to(&savepoint).unwrap();
+                model = before;
+                self.tables.compare_in(&mut transaction, &model);
+            }
         }
         if commits {
             transaction.commit().unwrap();
@@ -176,20 +180,38 @@ impl Run {
         Write::Insert(which, pairs.clone()).apply_to(&mut self.model);
     }
 
+    fn replace(&mut self, which: Which, pairs: &Pairs) {
+        let mut transaction = self.index.transaction().unwrap();
+        let new = transaction.open_or_create_any_table("new", which.kind()).unwrap();
+        for (key, value) in pairs.iter(which) {
+            transaction.table(&new).unwrap().insert(key, value).unwrap();
+        }
+        transaction.swap_tables("new", &which.name()).unwrap();
+        transaction.drop_table("new").and_then(|()| transaction.commit()).unwrap();
+        self.tables = Tables::open(&self.index);
+        Write::Clear(which).apply_to(&mut self.model);
+        Write::Insert(which, pairs.clone()).apply_to(&mut self.model);
+    }
+
     fn retain(&mut self, which: Which, divisor: u8) {
         let last_byte = |bytes: &[u8]| bytes.last().copied().unwrap_or(0);
         // A fingerprint table shows the predicate no key.
         let key_byte = |key: &[u8]| if which == Which::Fingerprints { 0 } else { last_byte(key) };
         let keep =
             |key: &[u8], value: &[u8]| key_byte(key).wrapping_add(last_byte(value)) % divisor != 0;
-        let mut cursor = RetainCursor::new();
+        let (mut cursor, mut removed) = (RetainCursor::new(), Vec::new());
         while !cursor.is_done() {
-            with_table!(self.tables, which, |table| table
-                .retain_step(&mut cursor, 300, keep)
-                .unwrap());
+            removed.extend(with_table!(self.tables, which, |table| table
+                .extract_step(&mut cursor, 300, |key, value| !keep(key, value))
+                .unwrap()));
             cursor = RetainCursor::from_bytes(&cursor.to_bytes()).unwrap();
         }
-        self.model.table(&which.name()).pairs.retain(|(key, value)| keep(key, value));
+        let pairs = &mut self.model.table(&which.name()).pairs;
+        let expected = pairs.extract_if(.., |(key, value)| !keep(key, value));
+        let mut expected: Vec<_> = expected.map(|(_, value)| value.to_vec()).collect();
+        expected.sort();
+        removed.sort_by(|(_, a), (_, b)| a.cmp(b));
+        assert!(removed.iter().map(|(_, value)| &**value).eq(expected.iter().map(Vec::as_slice)));
     }
 
     fn reopen(&mut self, ending: Ending) {

@@ -90,6 +90,7 @@ pub enum Write {
     /// Removes the keys, or from a table of sets the pairs.
     Remove(Which, Pairs),
     RemoveSet(u32),
+    Clear(Which),
 }
 
 impl Write {
@@ -99,6 +100,7 @@ impl Write {
             Self::Remove(which, ref pairs) => {
                 (which, pairs.iter(which).collect(), Change::RemovePair)
             }
+            Self::Clear(which) => return model.table(&which.name()).pairs.clear(),
             Self::RemoveSet(key) => {
                 (Which::Multi, vec![(key_bytes(key), vec![])], Change::RemoveKey)
             }
@@ -120,13 +122,15 @@ pub enum Step {
     Commit(Vec<Write>, Durability),
     OneByOne(Write),
     Transaction {
-        writes: Vec<Write>,
+        /// Each with whether it is rolled back.
+        writes: Vec<(Write, bool)>,
         commits: bool,
     },
     Merge(Which, Pairs, Duplicates),
     /// Drops a table, and loads a new one of its name.
     Reload(Which, Pairs),
-    Clear(Which),
+    /// Fills a new table, swaps it for an old one and drops that, in one transaction.
+    Replace(Which, Pairs),
     /// Removes the entries whose key's and value's last bytes add up to a multiple of this.
     Retain(Which, u8),
     Checkpoint,
@@ -150,9 +154,10 @@ fn any_table() -> impl Strategy<Value = Which> {
 
 fn any_write() -> impl Strategy<Value = Write> {
     prop_oneof![
-        8 => (any_table(), any_pairs()).prop_map(|(which, pairs)| Write::Insert(which, pairs)),
-        6 => (any_table(), any_pairs()).prop_map(|(which, pairs)| Write::Remove(which, pairs)),
-        1 => (0..5_u32).prop_map(Write::RemoveSet),
+        16 => (any_table(), any_pairs()).prop_map(|(which, pairs)| Write::Insert(which, pairs)),
+        12 => (any_table(), any_pairs()).prop_map(|(which, pairs)| Write::Remove(which, pairs)),
+        2 => (0..5_u32).prop_map(Write::RemoveSet),
+        1 => any_table().prop_map(Write::Clear),
     ]
 }
 
@@ -162,10 +167,10 @@ pub fn any_step() -> impl Strategy<Value = Step> {
     prop_oneof![
         16 => (vec(any_write(), 0..4), durability).prop_map(|(writes, how)| Step::Commit(writes, how)),
         3 => any_write().prop_map(Step::OneByOne),
-        4 => (vec(any_write(), 0..4), any::<bool>()).prop_map(|(writes, commits)| Step::Transaction { writes, commits }),
+        5 => (vec((any_write(), proptest::bool::weighted(0.3)), 0..5), any::<bool>()).prop_map(|(writes, commits)| Step::Transaction { writes, commits }),
         2 => (any_table(), any_pairs(), duplicates).prop_map(|(which, pairs, how)| Step::Merge(which, pairs, how)),
         1 => (select(&Which::ALL[1..]), any_pairs()).prop_map(|(which, pairs)| Step::Reload(which, pairs)),
-        1 => any_table().prop_map(Step::Clear),
+        1 => (select(&Which::ALL[1..]), any_pairs()).prop_map(|(which, pairs)| Step::Replace(which, pairs)),
         1 => (any_table(), 1..4_u8).prop_map(|(which, divisor)| Step::Retain(which, divisor)),
         2 => Just(Step::Checkpoint),
         4 => Just(Step::CheckpointSlice),

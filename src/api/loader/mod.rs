@@ -4,11 +4,13 @@ mod draft;
 mod options;
 
 use std::fmt;
+use std::marker::PhantomData;
 
 pub use draft::Draft;
 pub use options::BulkOptions;
 
 use crate::api::handle::KeyForm;
+use crate::codec::{Bytes, Encode, Type, encode};
 use crate::sort::{self, Sorter};
 use crate::store::Loading;
 use crate::{Error, HashIndex, Result};
@@ -16,7 +18,7 @@ use crate::{Error, HashIndex, Result};
 /// Takes entries in any order, sorts them by hash, and writes each page once, without the log.
 ///
 /// Nothing changes until `finish`, which gives an `Output`: the new index, the loaded table or
-/// the [`Draft`].
+/// the [`Draft`]. `K` and `V` are the table's [types](crate::codec).
 /// A load that fails, is dropped or is killed leaves everything as it was.
 ///
 /// ```
@@ -31,8 +33,8 @@ use crate::{Error, HashIndex, Result};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "a load that is not finished writes nothing"]
-pub struct BulkLoader<Output = HashIndex> {
-    producers: Vec<Producer>,
+pub struct BulkLoader<Output = HashIndex, K = Bytes, V = Bytes> {
+    producers: Vec<Producer<K, V>>,
     sorter: Sorter,
     loading: Loading,
     target: Target<Output>,
@@ -42,21 +44,23 @@ pub struct BulkLoader<Output = HashIndex> {
 type Target<Output> = Box<dyn FnOnce(Sorter, Loading) -> Result<Output> + Send + Sync>;
 
 /// One thread's way into a [`BulkLoader`].
-pub struct Producer {
+pub struct Producer<K = Bytes, V = Bytes> {
     inner: sort::Producer,
     key_form: KeyForm,
     takes_fingerprints: bool,
+    types: PhantomData<fn(K, V)>,
 }
 
-impl Producer {
+impl<K: Type, V: Type> Producer<K, V> {
     /// Adds an entry.
     ///
     /// # Errors
-    /// After [`TooLarge`](Error::TooLarge) or [`InvalidInput`](Error::InvalidInput)
+    /// After [`TooLarge`](Error::TooLarge), [`CannotEncode`](Error::CannotEncode) or [`InvalidInput`](Error::InvalidInput)
     /// the load can go on without the entry. After
     /// [`Cancelled`](Error::Cancelled) or [`Io`](Error::Io) it cannot finish.
     #[inline(always)]
-    pub fn add(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+    pub fn add(&mut self, key: impl Encode<K>, value: impl Encode<V>) -> Result<()> {
+        let (key, value) = (encode(&key)?, encode(&value)?);
         if self.takes_fingerprints && key.as_ref().len() != size_of::<u64>() {
             let problem =
                 "a load under a given fingerprint secret takes 8-byte fingerprints, not keys";
@@ -66,18 +70,18 @@ impl Producer {
     }
 }
 
-impl<Output> BulkLoader<Output> {
+impl<Output, K: Type, V: Type> BulkLoader<Output, K, V> {
     /// Adds an entry, through the first producer.
     ///
     /// # Errors
     /// As for [`Producer::add`].
     #[inline]
-    pub fn add(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+    pub fn add(&mut self, key: impl Encode<K>, value: impl Encode<V>) -> Result<()> {
         self.producers[0].add(key, value)
     }
 
     /// As many producers as [`BulkOptions::producers`] asked for, to lend to scoped threads.
-    pub fn producers(&mut self) -> impl ExactSizeIterator<Item = &mut Producer> {
+    pub fn producers(&mut self) -> impl ExactSizeIterator<Item = &mut Producer<K, V>> {
         self.producers.iter_mut()
     }
 
@@ -97,7 +101,7 @@ impl<Output> BulkLoader<Output> {
     fn then<Next>(
         self,
         next: impl FnOnce(Output) -> Result<Next> + Send + Sync + 'static,
-    ) -> BulkLoader<Next>
+    ) -> BulkLoader<Next, K, V>
     where
         Output: 'static,
     {
@@ -107,7 +111,7 @@ impl<Output> BulkLoader<Output> {
     }
 }
 
-impl<Output> fmt::Debug for BulkLoader<Output> {
+impl<Output, K, V> fmt::Debug for BulkLoader<Output, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BulkLoader")
             .field("producers", &self.producers.len())
@@ -115,7 +119,7 @@ impl<Output> fmt::Debug for BulkLoader<Output> {
     }
 }
 
-impl fmt::Debug for Producer {
+impl<K, V> fmt::Debug for Producer<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Producer").finish_non_exhaustive()
     }

@@ -1,6 +1,7 @@
 //! How to load in bulk, and into what.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,8 +9,10 @@ use std::sync::atomic::AtomicU64;
 
 use super::{BulkLoader, Draft, Producer, Target};
 use crate::api::handle::KeyForm;
+use crate::api::layout::Layout;
+use crate::codec::Type;
 use crate::config::Config;
-use crate::kind::{AnyKind, Kind, Map};
+use crate::kind::{AnyKind, Map, Schema};
 use crate::model::limits::{PAGE_BYTES, check_memory};
 use crate::model::order::Hasher;
 use crate::model::table_id::TableId;
@@ -18,6 +21,7 @@ use crate::storage::IndexFiles;
 use crate::store::{Loading, NewFile};
 use crate::{
     AnyTable, Duplicates, Error, HashIndex, IfExists, Options, Progress, Result, Table, TableKind,
+    TableTypes,
 };
 
 const MIN_PRODUCER_BYTES: usize = 256 << 10;
@@ -34,6 +38,7 @@ pub struct BulkOptions {
     if_exists: IfExists,
     host_position: Option<u64>,
     fingerprint_secret: Option<u128>,
+    table_types: Option<TableTypes>,
     on_progress: Option<OnProgress>,
 }
 
@@ -48,6 +53,7 @@ impl Default for BulkOptions {
             if_exists: IfExists::Fail,
             host_position: None,
             fingerprint_secret: None,
+            table_types: None,
             on_progress: None,
         }
     }
@@ -111,6 +117,13 @@ impl BulkOptions {
         self
     }
 
+    /// The types that a new table stores although it is loaded as bytes, as in a copy or where they are
+    /// known only at run time. The caller makes sure that the entries are of those types.
+    pub fn table_types(mut self, types: TableTypes) -> Self {
+        self.table_types = Some(types);
+        self
+    }
+
     /// Calls `report` every 16,384 entries added, at each long value, and for each sorted part
     /// written, from the threads that add and finish. `Break` cancels
     /// the load. It may look up and scan; other calls on the index may get
@@ -137,11 +150,11 @@ impl BulkOptions {
     ///
     /// # Errors
     /// As for [`Self::create`].
-    pub fn create_with_table<K: Kind>(
+    pub fn create_with_table<K: Schema>(
         &self,
         path: impl AsRef<Path>,
         name: &str,
-    ) -> Result<BulkLoader<Table<K>>> {
+    ) -> Result<BulkLoader<Table<K>, K::Key, K::Value>> {
         let (loader, name) = (self.add_draft_table::<K>(self.draft(path)?, name)?, name.to_owned());
         Ok(loader.then(move |draft| draft.publish()?.open_table(&name)))
     }
@@ -163,8 +176,12 @@ impl BulkOptions {
     /// # Errors
     /// [`Error::TableExists`], [`Error::TooLarge`] for a long name, and [`Error::InvalidInput`].
     /// Any error destroys the draft, with the tables loaded so far.
-    pub fn add_draft_table<K: Kind>(&self, draft: Draft, name: &str) -> Result<BulkLoader<Draft>> {
-        self.add_any_draft_table(draft, name, K::KIND)
+    pub fn add_draft_table<K: Schema>(
+        &self,
+        draft: Draft,
+        name: &str,
+    ) -> Result<BulkLoader<Draft, K::Key, K::Value>> {
+        self.start_draft_table(draft, name, Layout::of::<K>())
     }
 
     /// Starts a table in a draft, of a kind that is chosen at run time.
@@ -177,10 +194,19 @@ impl BulkOptions {
         name: &str,
         kind: TableKind,
     ) -> Result<BulkLoader<Draft>> {
-        let Draft(mut file) = draft;
+        self.start_draft_table(draft, name, Layout::new(kind, None))
+    }
+
+    fn start_draft_table<K: Type, V: Type>(
+        &self,
+        Draft(mut file): Draft,
+        name: &str,
+        layout: Layout,
+    ) -> Result<BulkLoader<Draft, K, V>> {
+        let Layout { kind, types } = self.with_chosen_types(layout)?;
         let config = file.config().clone();
         file.limit_memory(self.budget(&config)?);
-        let table = file.add_table(name, kind, None, self.fingerprint_secret)?;
+        let table = file.add_table(name, kind, types, self.fingerprint_secret)?;
         let (id, key_form) = (table.id, KeyForm::new(kind, table.fingerprint_secret));
         let job = self.job(file.files().clone(), file.hasher().clone(), id);
         let target = Box::new(move |sorter: Sorter, loading| {
@@ -193,12 +219,12 @@ impl BulkOptions {
     ///
     /// # Errors
     /// [`Error::TableExists`], [`Error::ReadOnly`] and [`Error::InvalidInput`].
-    pub fn add_table<K: Kind>(
+    pub fn add_table<K: Schema>(
         &self,
         index: &HashIndex,
         name: &str,
-    ) -> Result<BulkLoader<Table<K>>> {
-        Ok(self.add_any_table(index, name, K::KIND)?.then(|table| Ok(table.cast())))
+    ) -> Result<BulkLoader<Table<K>, K::Key, K::Value>> {
+        Ok(self.start_table(index, name, Layout::of::<K>())?.then(|table| Ok(table.cast())))
     }
 
     /// Starts a new table in an open index, of a kind that is chosen at run time.
@@ -211,6 +237,17 @@ impl BulkOptions {
         name: &str,
         kind: TableKind,
     ) -> Result<BulkLoader<AnyTable>> {
+        self.start_table(index, name, Layout::new(kind, None))
+    }
+
+    fn start_table<K: Type, V: Type>(
+        &self,
+        index: &HashIndex,
+        name: &str,
+        layout: Layout,
+    ) -> Result<BulkLoader<AnyTable, K, V>> {
+        let layout = self.with_chosen_types(layout)?;
+        let (kind, types) = (layout.kind, layout.types.clone());
         let engine = index.engine();
         engine.check_can_load(Some(name))?;
         let secret = self.fingerprint_secret.map_or_else(|| engine.files.random_bits(), Ok)?;
@@ -218,8 +255,10 @@ impl BulkOptions {
         let (index, name) = (index.clone(), name.to_owned());
         let target = Box::new(move |sorter: Sorter, loading| {
             let engine = index.engine();
-            sorter.run(|stream| engine.load_new_table(&name, (kind, secret), loading, stream))?;
-            index.open_table_of_kind(&name, kind)
+            sorter.run(|stream| {
+                engine.load_new_table((&name, types), (kind, secret), loading, stream)
+            })?;
+            index.open_as(&name, Some(&layout))
         });
         self.start(&engine.config, job, KeyForm::new(kind, secret), target)
     }
@@ -229,7 +268,10 @@ impl BulkOptions {
     ///
     /// # Errors
     /// [`Error::TableGone`], [`Error::ReadOnly`] and [`Error::InvalidInput`].
-    pub fn merge_into<K: AnyKind>(&self, table: &Table<K>) -> Result<BulkLoader<Table<K>>> {
+    pub fn merge_into<K: AnyKind>(
+        &self,
+        table: &Table<K>,
+    ) -> Result<BulkLoader<Table<K>, K::Key, K::Value>> {
         let engine = table.engine();
         engine.check_can_load(None)?;
         let secret = table.snapshot().view()?.table.fingerprint_secret;
@@ -244,6 +286,13 @@ impl BulkOptions {
             Ok(Table::new(index.table.handle, at))
         });
         self.start(&engine.config, job, table.at.key_form.clone(), target)
+    }
+
+    /// Gives a layout without types those of [`Self::table_types`].
+    fn with_chosen_types(&self, layout: Layout) -> Result<Layout> {
+        let chosen = Layout::new(layout.kind, self.table_types.clone());
+        let layout = if layout.types.is_some() { layout } else { chosen };
+        layout.check_sizes().map(|()| layout)
     }
 
     fn budget(&self, config: &Config) -> Result<usize> {
@@ -263,13 +312,13 @@ impl BulkOptions {
         }
     }
 
-    fn start<Output>(
+    fn start<Output, K, V>(
         &self,
         config: &Config,
         job: Job,
         key_form: KeyForm,
         target: Target<Output>,
-    ) -> Result<BulkLoader<Output>> {
+    ) -> Result<BulkLoader<Output, K, V>> {
         let budget = self.budget(config)?;
         check(
             (0.1..=1.0).contains(&self.fill_factor),
@@ -291,6 +340,7 @@ impl BulkOptions {
             inner,
             key_form: key_form.clone(),
             takes_fingerprints,
+            types: PhantomData,
         });
         let fill_bytes = (self.fill_factor * PAGE_BYTES as f64) as usize;
         Ok(BulkLoader {

@@ -6,9 +6,10 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::ValueEnum;
-use hashindex::{CompositeKey, TableKind};
+use hashindex::{BulkOptions, CompositeKey, TableKind, TableTypes};
 
 use crate::escape::{Escaping, quoted, unescape};
+use crate::stored_types::{self, Scalar};
 
 /// Starts stored bytes that fit no type of their table, as a library user may have written them.
 const MISFIT: &[u8] = br"\!";
@@ -23,6 +24,12 @@ pub enum FieldType {
     U64,
     #[value(alias = "int")]
     I64,
+    /// A number or a `bool` as the library's types store it.
+    #[value(skip)]
+    Scalar(Scalar),
+    /// So many bytes, in hex.
+    #[value(skip)]
+    Array(usize),
 }
 
 impl FieldType {
@@ -32,7 +39,8 @@ impl FieldType {
         }
         let encoded = match self {
             Self::Text => out.write_all(text).ok(),
-            Self::Hex => {
+            Self::Array(len) if text.len() != 2 * len => None,
+            Self::Hex | Self::Array(_) => {
                 let start = out.len();
                 out.resize(start + text.len() / 2, 0);
                 hex::decode_to_slice(text, &mut out[start..]).ok()
@@ -40,9 +48,12 @@ impl FieldType {
             Self::U32 => parse(text).map(|n| out.extend(u32::to_be_bytes(n))),
             Self::U64 => parse(text).map(|n| out.extend(u64::to_be_bytes(n))),
             Self::I64 => parse(text).map(|n| out.extend(i64::to_be_bytes(n))),
+            Self::Scalar(scalar) => scalar.encode(text, out),
         };
         encoded.with_context(|| match self {
             Self::Hex => format!("{} is not an even number of hex digits", quoted(text)),
+            Self::Array(len) => format!("{} is not {} hex digits", quoted(text), 2 * len),
+            Self::Scalar(_) => format!("{} does not fit the type {self}", quoted(text)),
             _ => format!("{} is not a whole number that fits {self}", quoted(text)),
         })
     }
@@ -50,7 +61,9 @@ impl FieldType {
     fn decode(self, bytes: &[u8], escaping: Escaping, out: &mut Vec<u8>) -> Option<()> {
         match self {
             Self::Text => escaping.write(bytes, out),
-            Self::Hex => out.extend(hex::encode(bytes).bytes()),
+            Self::Array(len) if bytes.len() != len => return None,
+            Self::Scalar(scalar) => scalar.decode(bytes, out)?,
+            Self::Hex | Self::Array(_) => out.extend(hex::encode(bytes).bytes()),
             Self::U32 => write!(out, "{}", u32::from_be_bytes(bytes.try_into().ok()?)).ok()?,
             Self::U64 => write!(out, "{}", u64::from_be_bytes(bytes.try_into().ok()?)).ok()?,
             Self::I64 => write!(out, "{}", i64::from_be_bytes(bytes.try_into().ok()?)).ok()?,
@@ -61,24 +74,35 @@ impl FieldType {
 
 impl fmt::Display for FieldType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+        match self.to_possible_value() {
+            Some(value) => f.write_str(value.get_name()),
+            None => f.write_str(&self.stored_name()),
+        }
     }
 }
 
-/// The types of a key's or a value's fields. Several make a [`CompositeKey`].
+/// The types of a key's or a value's fields. Several make a [`CompositeKey`], or a tuple.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fields(pub Vec<FieldType>);
+pub struct Fields {
+    pub types: Vec<FieldType>,
+    pub is_tuple: bool,
+}
 
 /// Memory that encoding reuses.
 #[derive(Default)]
 pub struct Scratch {
     field: Vec<u8>,
     composite: CompositeKey,
+    tuple: Vec<u8>,
 }
 
 impl Fields {
+    pub fn new(types: Vec<FieldType>) -> Self {
+        Self { types, is_tuple: false }
+    }
+
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.types.len()
     }
 
     /// The bytes to store for the fields whose texts `text_of` gives.
@@ -88,19 +112,24 @@ impl Fields {
         text_of: impl Fn(usize) -> &'a [u8],
         scratch: &'a mut Scratch,
     ) -> Result<&'a [u8]> {
-        if self.0 == [FieldType::Text] {
+        if self.types == [FieldType::Text] {
             return Ok(text_of(0));
         }
         scratch.composite.clear();
-        for (number, field_type) in self.0.iter().enumerate() {
+        scratch.tuple.clear();
+        for (number, field_type) in self.types.iter().enumerate() {
             scratch.field.clear();
             field_type.encode(text_of(number), &mut scratch.field)?;
             if self.count() == 1 {
                 return Ok(&scratch.field);
+            } else if self.is_tuple {
+                let is_last = number + 1 == self.count();
+                field_type.put_in_tuple(&scratch.field, is_last, &mut scratch.tuple);
+            } else {
+                scratch.composite.push(Some(&scratch.field));
             }
-            scratch.composite.push(Some(&scratch.field));
         }
-        Ok(scratch.composite.as_ref())
+        Ok(if self.is_tuple { &scratch.tuple } else { scratch.composite.as_ref() })
     }
 
     /// The bytes to store for one text for each field.
@@ -121,7 +150,7 @@ impl Fields {
         }
         let count = self.count();
         ensure!(texts.len() == count, "the key has {count} fields ({self}), not {}", texts.len());
-        if self.0 == [FieldType::Text] {
+        if self.types == [FieldType::Text] {
             return plain(texts[0]);
         }
         let texts = texts.iter().map(|text| plain(text)).collect::<Result<Vec<_>>>()?;
@@ -148,12 +177,19 @@ impl Fields {
     }
 
     fn decode(&self, stored: &[u8], escaping: Escaping, out: &mut Vec<u8>) -> Option<()> {
-        if let [only] = self.0[..] {
+        if let [only] = self.types[..] {
             return only.decode(stored, escaping, out);
+        }
+        if self.is_tuple {
+            for (field_type, field) in self.types.iter().zip(self.split_tuple(stored)?) {
+                field_type.decode(&field, escaping, out)?;
+                out.push(b'\t');
+            }
+            return out.pop().map(drop);
         }
         let fields = CompositeKey::fields(stored).filter(|fields| fields.len() == self.count())?;
         let mut canonical = CompositeKey::new();
-        for (field_type, field) in self.0.iter().zip(fields) {
+        for (field_type, field) in self.types.iter().zip(fields) {
             field_type.decode(field?, escaping, out)?;
             out.push(b'\t');
             canonical.push(field);
@@ -172,13 +208,13 @@ impl Fields {
 
 impl Default for Fields {
     fn default() -> Self {
-        Self(vec![FieldType::Text])
+        Self::new(vec![FieldType::Text])
     }
 }
 
 impl fmt::Display for Fields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(FieldType::to_string).collect::<Vec<_>>().join(","))
+        f.write_str(&self.types.iter().map(FieldType::to_string).collect::<Vec<_>>().join(","))
     }
 }
 
@@ -189,22 +225,43 @@ impl FromStr for Fields {
         let parse = |name| {
             FieldType::from_str(name, false).map_err(|_| anyhow!("{} is no type", quoted(name)))
         };
-        text.split(',').map(parse).collect::<Result<_>>().map(Self)
+        text.split(',').map(parse).collect::<Result<_>>().map(Self::new)
     }
 }
 
-/// The types of one table, written as `text,u64:hex`.
+/// The types of one table, written as `text,u64:hex`. Types that `build` has no flags for are written
+/// as a JSON array of their two stored names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     pub key: Fields,
     pub value: Fields,
+    /// What the table stores. A table of text alone stores none.
+    pub types: Option<TableTypes>,
 }
 
 impl Layout {
+    pub fn new(key: Fields, value: Fields) -> Self {
+        let is_text = key == Fields::default() && value == Fields::default();
+        let types = TableTypes { key: key.stored_name(), value: value.stored_name() };
+        Self { key, value, types: (!is_text).then_some(types) }
+    }
+
+    pub fn of_types(types: TableTypes) -> Self {
+        let [key, value] = [&types.key, &types.value].map(|name| stored_types::fields_of(name));
+        Self { key, value, types: Some(types) }
+    }
+
+    /// `options`, for loading a table with these types.
+    pub fn add_to(&self, options: BulkOptions) -> BulkOptions {
+        self.types.iter().cloned().fold(options, BulkOptions::table_types)
+    }
+
     /// The types of what a table of this kind lists: a fingerprint stands in for its key.
     pub fn as_stored_in(&self, kind: TableKind) -> Self {
         match kind {
-            TableKind::Fingerprints => Self { key: Fields(vec![FieldType::Hex]), ..self.clone() },
+            TableKind::Fingerprints => {
+                Self { key: Fields::new(vec![FieldType::Hex]), ..self.clone() }
+            }
             _ => self.clone(),
         }
     }
@@ -221,7 +278,13 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.key, self.value)
+        let short = format!("{}:{}", self.key, self.value);
+        match &self.types {
+            Some(TableTypes { key, value }) if short.parse().ok().as_ref() != Some(self) => {
+                write!(f, "{}", serde_json::json!([key, value]))
+            }
+            _ => f.write_str(&short),
+        }
     }
 }
 
@@ -229,7 +292,11 @@ impl FromStr for Layout {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text.starts_with('[') {
+            let (key, value) = serde_json::from_str(text).context("expected two names of types")?;
+            return Ok(Self::of_types(TableTypes { key, value }));
+        }
         let (key, value) = text.split_once(':').context("expected types such as hex:text")?;
-        Ok(Self { key: key.parse()?, value: value.parse()? })
+        Ok(Self::new(key.parse()?, value.parse()?))
     }
 }

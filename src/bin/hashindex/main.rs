@@ -15,6 +15,7 @@ mod output;
 mod progress;
 mod replace;
 mod signals;
+mod stored_types;
 mod table;
 mod units;
 

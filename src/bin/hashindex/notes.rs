@@ -1,7 +1,7 @@
-//! What the command remembers in an index: each table's types, and which table is the main one.
+//! What the command remembers in an index besides its tables' types: which table is the main one.
 //!
-//! The notes are a named table that the command never shows. An index that has only text, and
-//! the default table as its main one, has no such table.
+//! The notes are a named table that the command never shows. An index whose main table is the default
+//! one has no such table, unless release 0.1.0 built it, which noted the types there too.
 
 use anyhow::{Context, Result};
 use hashindex::kind::Map;
@@ -11,10 +11,6 @@ use crate::layout::Layout;
 
 pub const TABLE: &str = "hashindex.cli";
 const MAIN_KEY: &str = "main";
-
-fn layout_key(table: &str) -> String {
-    format!("types of {table}")
-}
 
 fn open(index: &HashIndex) -> Result<Option<Table>> {
     match index.open_table(TABLE) {
@@ -39,31 +35,18 @@ pub fn main_table(index: &HashIndex) -> Result<String> {
     Ok(read(index, MAIN_KEY)?.filter(is_there).unwrap_or_default())
 }
 
+/// The types that release 0.1.0 noted for `table`, or else text.
 pub fn layout(index: &HashIndex, table: &str) -> Result<Layout> {
-    let layout = read(index, &layout_key(table))?.map(|note| note.parse()).transpose();
+    let layout = read(index, &format!("types of {table}"))?.map(|note| note.parse()).transpose();
     Ok(layout.with_context(|| format!("cannot read the table {TABLE}"))?.unwrap_or_default())
 }
 
-/// The notes for an index that is being built.
-#[derive(Default)]
-pub struct Notes(Vec<(String, String)>);
-
-impl Notes {
-    pub fn add(&mut self, table: &str, layout: &Layout, is_main: bool) {
-        if *layout != Layout::default() {
-            self.0.push((layout_key(table), layout.to_string()));
-        }
-        if is_main && !table.is_empty() {
-            self.0.push((MAIN_KEY.into(), table.into()));
-        }
+/// Notes the main table of an index that is being built.
+pub fn add_main_table(draft: Draft, options: &BulkOptions, name: &str) -> Result<Draft> {
+    if name.is_empty() {
+        return Ok(draft);
     }
-
-    pub fn add_to(self, draft: Draft, options: &BulkOptions) -> Result<Draft> {
-        if self.0.is_empty() {
-            return Ok(draft);
-        }
-        let mut loader = options.add_draft_table::<Map>(draft, TABLE)?;
-        self.0.into_iter().try_for_each(|(key, note)| loader.add(key, note))?;
-        Ok(loader.finish()?)
-    }
+    let mut loader = options.add_draft_table::<Map>(draft, TABLE)?;
+    loader.add(MAIN_KEY, name)?;
+    Ok(loader.finish()?)
 }

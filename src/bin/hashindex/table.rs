@@ -59,6 +59,8 @@ impl OpenTable {
             bail!("there is no {}; the index has {}", title(name), titles.join(", "))
         }
         let handle = index.open_any_table(name)?;
-        Ok(Self { name: name.into(), layout: notes::layout(index, name)?, handle })
+        let stored = handle.types()?.map(Layout::of_types);
+        let layout = stored.map_or_else(|| notes::layout(index, name), Ok)?;
+        Ok(Self { name: name.into(), layout, handle })
     }
 }

@@ -268,6 +268,32 @@ fn sets_are_linear_in_one_long_transaction_and_in_many_short_ones() {
 }
 
 #[test]
+fn scanning_and_rolling_back_after_each_write_of_a_long_transaction_is_linear() {
+    assert_linear_on_both!(|table, rounds| {
+        let index = table.index();
+        let mut transaction = index.transaction().unwrap();
+        for n in 0..rounds {
+            transaction.table(table).unwrap().insert(key(n), "").unwrap();
+            let savepoint = transaction.savepoint();
+            let mut rows = transaction.table(table).unwrap();
+            rows.remove(first_key(rows.iter()).unwrap()).unwrap();
+            assert_eq!(rows.len().unwrap(), n);
+            transaction.rollback_to(&savepoint).unwrap();
+        }
+    });
+}
+
+#[test]
+fn asking_each_snapshot_for_its_host_position_is_linear() {
+    assert_linear(|index, rounds| {
+        let take = |n| index.insert(key(n), [0; 100]).map(|()| index.snapshot()).unwrap();
+        let snapshots: Vec<_> = (0..rounds).map(take).collect();
+        let in_turn = snapshots.iter().rev().chain(&snapshots);
+        in_turn.for_each(|snapshot| assert_eq!(snapshot.host_position().unwrap(), None));
+    });
+}
+
+#[test]
 fn counting_before_each_insert_costs_the_same_over_many_keys() {
     const KEYS: u64 = 400;
     let index = new_index();

@@ -84,23 +84,6 @@ impl Version {
         }
         Ok(entries)
     }
-
-    /// The host's position as of `until`: the root's, unless a record past its mark has one.
-    fn host_position(&self, until: Lsn) -> Result<Option<u64>> {
-        let root = &self.base.root;
-        Ok(self.last_logged_position(root.last_mark(), until)?.or(root.host_position()))
-    }
-
-    fn last_logged_position(&self, since: Lsn, until: Lsn) -> Result<Option<u64>> {
-        let mut position = None;
-        for buffer in self.buffers.iter().rev().flatten() {
-            buffer.log().for_each(buffer.offsets(&(since..until)), |_, record| {
-                position = record.host_position().or(position);
-                Ok(())
-            })?;
-        }
-        Ok(position)
-    }
 }
 
 /// What a table weighs even if all its changes are removals. The guess errs low, as splitting the

@@ -64,10 +64,13 @@ pub(crate) fn salvage(
     let catalogue = report.read_catalogue(&pages, &root)?;
     let base = Arc::new(Base::new(root, pages, catalogue));
     let (version, reaches_root) = report.read_logs(&files, config, &base)?;
-    report.host_position = match reaches_root {
-        true => version.host_position(Lsn::MAX)?,
-        false => version.last_logged_position(Lsn::default(), Lsn::MAX)?,
-    };
+    let position = &mut report.host_position;
+    match reaches_root {
+        true => *position = version.host_position(Lsn::MAX)?,
+        false => version.for_each_position(Lsn::default()..Lsn::MAX, |_, logged| {
+            *position = logged.or(*position);
+        })?,
+    }
 
     let config = Config { sync_host_log: None, ..config.clone() };
     let mut copy = version.begin_copy(&files, &config, new, if_exists)?;

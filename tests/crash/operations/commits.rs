@@ -42,6 +42,9 @@ impl Machine {
         let mut transaction = index.transaction()?;
         for (table, change) in &changes {
             change.add_to_transaction(&mut transaction, table)?;
+            let savepoint = transaction.savepoint();
+            transaction.update("aborted", |_| Some("rolled back"))?;
+            transaction.rollback_to(&savepoint)?;
         }
         position.map_or(Ok(()), |position| transaction.set_host_position(position))?;
         transaction.commit_with(durability)?;

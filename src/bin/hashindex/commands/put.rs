@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
 
     if let [key @ .., value] = &bytes_of(&args.entry)[..] {
         let key = table.layout.key.parse(key, args.escaped)?;
-        insert((key, table.layout.value.parse(&[value], args.escaped)?));
+        insert((key, table.layout.value.parse_line(value, args.escaped)?));
     } else {
         let mut lines = Lines::of_stdin()?;
         while lines.advance_to_plain_row()? {

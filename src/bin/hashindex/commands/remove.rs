@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let index = HashIndex::open(&args.at.index)?;
     let table = args.at.open_in(&index)?;
     let parse =
-        |text: &OsString| table.layout.value.parse(&[text.as_encoded_bytes()], args.keys.escaped);
+        |text: &OsString| table.layout.value.parse_line(text.as_encoded_bytes(), args.keys.escaped);
     let value = args.value.as_ref().map(parse).transpose()?;
     let (mut batch, mut absences) = (Batch::new(), Absences::default());
     args.keys.for_each(&table.layout.key, EmptyLine::Skipped, |key, _| {

@@ -6,7 +6,6 @@ use hashindex::Draft;
 use super::{Args, Built, Job};
 use crate::dump_format::{FIRST_LINE, Heading, LAST_LINE, is_entry};
 use crate::input::Lines;
-use crate::notes::Notes;
 use crate::table::title;
 use crate::units::counted;
 
@@ -34,12 +33,15 @@ pub(super) fn load<'a>(job: &'a Job<'a>, mut draft: Draft, mut lines: Lines<'a>)
     ensure!(is_dump, "line 1 is not \"{FIRST_LINE}\", so this is no dump that can be read");
 
     let mut restore = Restore { job, lines, filled: Vec::new() };
-    let (mut notes, mut table_count) = (Notes::default(), 0);
+    let (mut main_table, mut table_count) = (String::new(), 0);
     restore.advance()?;
     while restore.lines.text() != LAST_LINE.as_bytes() {
         let heading = Heading::parse(restore.lines.text()).with_context(|| restore.place())?;
         draft = restore.load_table(draft, &heading).with_context(|| title(&heading.name))?;
-        notes.add(&heading.name, &heading.layout, heading.is_main);
+        if heading.is_main && !heading.name.is_empty() {
+            ensure!(main_table.is_empty(), "the dump has two main tables");
+            main_table = heading.name;
+        }
         table_count += 1;
     }
     while restore.lines.advance()? {
@@ -47,7 +49,7 @@ pub(super) fn load<'a>(job: &'a Job<'a>, mut draft: Draft, mut lines: Lines<'a>)
     }
     ensure!(table_count > 0, "the dump has no table");
     let origin = format!("a dump of {}", counted(table_count, "table", "tables"));
-    Ok(Built { draft, notes, filled: restore.filled, origin, warnings: Vec::new() })
+    Ok(Built { draft, main_table, filled: restore.filled, origin, warnings: Vec::new() })
 }
 
 impl Restore<'_> {
@@ -66,7 +68,7 @@ impl Restore<'_> {
     }
 
     fn load_table(&mut self, draft: Draft, heading: &Heading) -> Result<Draft> {
-        let mut options = self.job.options.clone();
+        let mut options = heading.layout.add_to(self.job.options.clone());
         if let Some(secret) = heading.fingerprint_secret {
             options = options.fingerprints_under(secret);
         }

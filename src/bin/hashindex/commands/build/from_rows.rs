@@ -7,7 +7,7 @@ use super::{Args, Built, Job};
 use crate::input::{self, Columns, Header, Lines, Reading, Source};
 use crate::keys::EmptyKeys;
 use crate::layout::{FieldType, Fields, Layout, Scratch};
-use crate::notes::{self, Notes};
+use crate::notes;
 use crate::units::counted;
 
 /// The default table has one value for each key, so a multimap needs a name.
@@ -54,7 +54,7 @@ fn fill(
     (name, kind): (&str, TableKind),
     lines: Lines<'_>,
 ) -> Result<Built> {
-    let options = job.options.clone().on_progress(job.progress.on_load());
+    let options = recipe.layout.add_to(job.options.clone()).on_progress(job.progress.on_load());
     let mut loader = options.add_any_draft_table(draft, name, kind)?;
     let mut row_count = 0;
     let Reading { header, warnings } = recipe.for_each_entry(lines, |_, key, value| {
@@ -64,11 +64,9 @@ fn fill(
     job.progress.start_writing(row_count);
     let draft = loader.finish()?;
 
-    let mut notes = Notes::default();
-    notes.add(name, &recipe.layout, true);
     let origin = counted(row_count, "row", "rows") + &header.map(below).unwrap_or_default();
     let filled = if row_count > 0 { replaced_tables(job.args) } else { Vec::new() };
-    Ok(Built { draft, notes, filled, origin, warnings })
+    Ok(Built { draft, main_table: name.into(), filled, origin, warnings })
 }
 
 /// Where the summary says that the rows were.
@@ -96,7 +94,7 @@ impl<'a> Recipe<'a> {
         let value_type =
             if args.offsets { FieldType::U64 } else { args.value_type.unwrap_or_default() };
         columns.extend(args.value.clone());
-        let layout = Layout { key: Fields(key_types), value: Fields(vec![value_type]) };
+        let layout = Layout::new(Fields::new(key_types), Fields::new(vec![value_type]));
         Ok(Self { args, columns, layout })
     }
 

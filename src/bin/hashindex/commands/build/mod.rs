@@ -14,13 +14,12 @@ use hashindex::{BulkOptions, Draft, Duplicates, Error, HashIndex, IfExists, Opti
 use crate::input::{Format, InputArgs, Source};
 use crate::interrupt::tidy_options;
 use crate::layout::FieldType;
-use crate::notes::Notes;
 use crate::output::{file_size, say, warn};
 use crate::progress::Progress;
 use crate::replace::{Replace, check_main_table_is_refilled, resolve};
 use crate::table;
 use crate::units::{counted, parse_size};
-use crate::{Outcome, dump_format};
+use crate::{Outcome, dump_format, notes};
 
 /// What the process takes besides the load: its code, the input's buffer and a cache of pages.
 const OWN_BYTES: usize = 8 << 20;
@@ -91,7 +90,7 @@ struct Job<'a> {
 /// An index that lacks only its notes and its name.
 struct Built {
     draft: Draft,
-    notes: Notes,
+    main_table: String,
     /// The tables of an old index that this one has entries in place of.
     filled: Vec<String>,
     /// What the summary says of the input.
@@ -119,11 +118,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let job = Job { args, options, progress: &progress };
     let built = job.load(draft, &source);
     progress.clear();
-    let Built { draft, notes, filled, origin, warnings } =
+    let Built { draft, main_table, filled, origin, warnings } =
         built.with_context(|| args.input.name())?;
     // Only now is it known what the input held, and the old index may have gained tables meanwhile.
     args.check_old_index(&source, Some(&filled))?;
-    let index = notes.add_to(draft, &job.options)?.publish()?;
+    let index = notes::add_main_table(draft, &job.options, &main_table)?.publish()?;
     let entry_count = count_entries(&index)?;
     index.close()?;
 
