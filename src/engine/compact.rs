@@ -4,6 +4,7 @@
 //! happens unasked only where much is unused, so the changes that freed the space pay for it.
 
 use super::Engine;
+use super::repack::Occasion;
 use crate::journal::Credit;
 use crate::model::error::{Error, Result};
 use crate::pager::{PageNo, Zone};
@@ -13,11 +14,11 @@ use crate::table::{Rework, StoredTable};
 /// Moving a block rewrites those above it, which may land high and need another pass.
 const MOST_PASSES: usize = 6;
 /// Sliding goes through the file in so many stretches. Each takes a pass, and the file may grow by one.
-const STRETCH_COUNT: u32 = 8;
+pub(super) const STRETCH_COUNT: u32 = 8;
 
 /// Whether work gives way to a checkpoint that falls due.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Urgency {
+pub(super) enum Urgency {
     Asked,
     WhileIdle,
 }
@@ -28,6 +29,7 @@ impl Engine {
         self.remove_spare_logs()?;
         let end = self.usage()?.end;
         self.rework(|_| true, Rework::Pack, Urgency::Asked)?;
+        self.repack_values(Occasion::Compacting, Urgency::Asked)?;
         self.shrink(end, Urgency::Asked)
     }
 
@@ -37,6 +39,7 @@ impl Engine {
         if is_due {
             self.rework(is_loose, Rework::Pack, Urgency::Asked)?;
         }
+        self.repack_values(Occasion::Closing, Urgency::Asked)?;
         let usage = self.usage()?;
         if usage.is_wasteful() || is_due && usage.misses_aim() {
             return self.shrink(usage.end, Urgency::Asked);
@@ -47,7 +50,10 @@ impl Engine {
 
     /// For an index that stays open. Requires that this thread does not hold the turn.
     pub(super) fn shrink_if_mostly_free(&self) -> Result<()> {
-        let usage = self.drop_abandoned_tables().and_then(|()| self.usage());
+        let usage = self
+            .drop_abandoned_tables()
+            .and_then(|()| self.repack_values(Occasion::Checkpoint, Urgency::WhileIdle))
+            .and_then(|()| self.usage());
         let shrunk = usage.and_then(|usage| match usage.is_mostly_free() {
             true => {
                 self.remove_spare_logs().and_then(|()| self.shrink(usage.end, Urgency::WhileIdle))
@@ -140,7 +146,7 @@ impl Engine {
     }
 
     /// Makes a pass over the chosen tables, and says whether it came to the end.
-    fn rework(
+    pub(super) fn rework(
         &self,
         choose: impl Fn(&StoredTable) -> bool,
         rework: Rework,

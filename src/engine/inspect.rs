@@ -37,7 +37,7 @@ impl Engine {
             return store.unused_space();
         }
         let base = self.journal.capture()?.version.base.clone();
-        let free_pages = base.pages.read_free_map(base.root.free_map)?.page_count().into();
+        let free_pages = base.pages.read_free_map(base.root.free_map)?.pages.page_count().into();
         Ok(UnusedSpace { free_pages, ..UnusedSpace::default() })
     }
 }

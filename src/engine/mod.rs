@@ -18,6 +18,7 @@ mod inspect;
 mod load;
 mod open;
 mod oversized;
+mod repack;
 mod space;
 mod tables;
 mod upkeep;

@@ -22,8 +22,11 @@ pub const DEFAULT_MEMORY_BYTES: usize = 256 << 20;
 /// The version that is written. Each is a superset of the one before it.
 pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(crate) const PAGE_BYTES: usize = 4096;
-/// A longer value gets pages of its own, and leaves less than a quarter of them unused.
-pub(crate) const MAX_INLINE_VALUE_BYTES: usize = 3 * PAGE_BYTES;
+/// A longer value is a *long value*, and lies outside its leaf. Five entries of this size fit in a
+/// page, so a leaf of a few pages can always be filled well.
+pub(crate) const MAX_INLINE_VALUE_BYTES: usize = 768;
+/// The most that a leaf holds of a set or of a table's descriptor, which are never packed.
+pub(crate) const MAX_INLINE_BLOCK_BYTES: usize = 3 * PAGE_BYTES;
 /// A set stays in its bucket, where it is searched from the front, while it takes no more than
 /// this. So does a set of few members that would otherwise leave most of its own pages unused.
 pub(crate) const MAX_INLINE_SET_BYTES: usize = PAGE_BYTES / 2;

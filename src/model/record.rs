@@ -28,6 +28,8 @@ pub(crate) enum Op {
     Seal = 6,
     /// An insert whose value says where the bulk loader put the real one. Never in a log.
     InsertSpilled = 7,
+    /// An insert whose value is the pointer to a long value that is in the index file already.
+    InsertLong = 8,
     /// The key is the new table's name, and the value its fingerprint secret.
     CreateTable = 9,
     /// The key is the table's new name.
@@ -60,6 +62,7 @@ impl Op {
             5 => Self::HostPosition,
             6 => Self::Seal,
             7 => Self::InsertSpilled,
+            8 => Self::InsertLong,
             9 => Self::CreateTable,
             10 => Self::RenameTable,
             11 => Self::SetTypes,
@@ -179,7 +182,7 @@ impl<'a> Record<'a> {
                 Op::AddMember | Op::RemoveMember => self.table.holds_sets(),
                 Op::HostPosition => value_len == size_of::<u64>(),
                 Op::Remove | Op::Seal => true,
-                Op::InsertSpilled => false,
+                Op::InsertSpilled | Op::InsertLong => false,
                 // Replay checks these as it decodes them.
                 op => op.changes_list(),
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::ValueRef;
 use crate::model::damage::Place;
 use crate::model::limits::PAGE_BYTES;
 
@@ -19,6 +20,12 @@ pub(crate) struct PageNo(pub(crate) u32);
 impl PageNo {
     /// Stands in the pointer to a block that has no page yet. No block lies there.
     pub(crate) const UNPLACED: Self = Self(0);
+
+    /// The page that holds this offset of the file.
+    #[inline(always)]
+    pub(crate) fn at(offset: u64) -> Self {
+        Self((offset / PAGE_BYTES as u64).try_into().unwrap_or(u32::MAX))
+    }
 
     #[inline(always)]
     pub(crate) fn offset(self) -> u64 {
@@ -90,12 +97,8 @@ impl BlockRef {
         Self { first_page: first_page.0.into(), ..self }
     }
 
-    pub(super) fn crc(self) -> u32 {
-        self.crc.get()
-    }
-
     pub(crate) fn place(self) -> Place {
-        Place::Pages { first: self.first_page.get(), count: self.page_count() }
+        ValueRef::from(self).place()
     }
 }
 

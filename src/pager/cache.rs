@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use quick_cache::{DefaultHashBuilder, Lifecycle, Weighter};
 
-use super::{BlockRef, PageNo};
+use super::{BlockRef, ValueRef};
 use crate::model::limits::PAGE_BYTES;
 
 /// What the cache spends on a block besides its bytes.
@@ -17,22 +17,23 @@ thread_local! {
     static SPARE_PAGE: Cell<Option<Arc<[u8]>>> = const { Cell::new(None) };
 }
 
-type Blocks = quick_cache::sync::Cache<PageNo, Cached, ByBytes, DefaultHashBuilder, KeepOne>;
+/// Blocks and packed values, by their offsets in the file.
+type Blocks = quick_cache::sync::Cache<u64, Cached, ByBytes, DefaultHashBuilder, KeepOne>;
 
 #[derive(Clone)]
 pub(super) struct Cache(Arc<Blocks>);
 
 #[derive(Clone)]
 struct Cached {
-    block: BlockRef,
+    block: ValueRef,
     pages: Arc<[u8]>,
 }
 
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<PageNo, Cached> for ByBytes {
-    fn weight(&self, _: &PageNo, cached: &Cached) -> u64 {
+impl Weighter<u64, Cached> for ByBytes {
+    fn weight(&self, _: &u64, cached: &Cached) -> u64 {
         (cached.pages.len() + OVERHEAD_BYTES) as u64
     }
 }
@@ -41,10 +42,10 @@ impl Weighter<PageNo, Cached> for ByBytes {
 #[derive(Clone)]
 struct KeepOne;
 
-impl Lifecycle<PageNo, Cached> for KeepOne {
+impl Lifecycle<u64, Cached> for KeepOne {
     type RequestState = Option<Arc<[u8]>>;
 
-    fn on_evict(&self, evicted: &mut Self::RequestState, _: PageNo, cached: Cached) {
+    fn on_evict(&self, evicted: &mut Self::RequestState, _: u64, cached: Cached) {
         *evicted = Some(cached.pages);
     }
 }
@@ -71,29 +72,29 @@ impl Cache {
 
     /// The block's pages, with the zeros that fill the last.
     #[inline]
-    pub(super) fn get(&self, block: BlockRef) -> Option<Arc<[u8]>> {
-        let cached = self.0.get(&block.first_page())?;
+    pub(super) fn get(&self, block: ValueRef) -> Option<Arc<[u8]>> {
+        let cached = self.0.get(&block.bytes().start)?;
         (cached.block == block).then_some(cached.pages)
     }
 
     pub(super) fn contains(&self, block: BlockRef) -> bool {
-        self.0.contains_key(&block.first_page())
+        self.0.contains_key(&block.first_page().offset())
     }
 
-    pub(super) fn admits(&self, block: BlockRef) -> bool {
+    pub(super) fn admits(&self, block: ValueRef) -> bool {
         (block.len() as u64) < self.0.shard_capacity()
     }
 
-    pub(super) fn insert(&self, block: BlockRef, pages: Arc<[u8]>) {
+    pub(super) fn insert(&self, block: ValueRef, pages: Arc<[u8]>) {
         let mut evicted = None;
-        self.0.insert_with_lifecycle(block.first_page(), Cached { block, pages }, &mut evicted);
+        self.0.insert_with_lifecycle(block.bytes().start, Cached { block, pages }, &mut evicted);
         if evicted.as_ref().is_some_and(|pages| pages.len() == PAGE_BYTES) {
             // A thread that is ending has no use for it.
             let _ = SPARE_PAGE.try_with(|spare| spare.set(evicted));
         }
     }
 
-    pub(super) fn remove(&self, first_page: PageNo) {
-        self.0.remove(&first_page);
+    pub(super) fn remove(&self, start: u64) {
+        self.0.remove(&start);
     }
 }

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use super::{BlockRef, PageNo, PageWriter};
+use super::{BlockRef, PageNo, PageWriter, ValueRef};
 use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
 use crate::sync::{Condvar, Mutex, thread};
@@ -38,7 +38,7 @@ pub(super) struct Job {
     leaves: Vec<BlockRef>,
     /// Where the kept leaves have been written.
     placed: Vec<PageNo>,
-    freed: Vec<BlockRef>,
+    freed: Vec<ValueRef>,
 }
 
 impl PageWriter {
@@ -64,10 +64,13 @@ impl PageWriter {
         self.take_over().map(|()| std::mem::take(&mut self.job.placed))
     }
 
-    pub(crate) fn free(&mut self, block: BlockRef) {
-        match self.job.awaits {
-            Some(_) => self.job.freed.push(block),
-            None => self.space.free(block.pages()),
+    /// Frees a block or a long value.
+    pub(crate) fn free(&mut self, stored: impl Into<ValueRef>) {
+        let stored = stored.into();
+        match (&self.job.awaits, stored.block()) {
+            (Some(_), _) => self.job.freed.push(stored),
+            (None, Some(block)) => self.space.free(block.pages()),
+            (None, None) => self.space.free_cells(stored.bytes()),
         }
     }
 

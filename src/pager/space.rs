@@ -6,20 +6,17 @@
 
 use std::ops::Range;
 
-use zerocopy::little_endian::U32;
-use zerocopy::{FromBytes, IntoBytes};
-
 use super::held::Held;
-use super::{Extents, FIRST_DATA_PAGE, PageNo};
+use super::{CellCounts, Extents, FIRST_DATA_PAGE, FreeMap, PageNo, ValueRef};
 use crate::model::error::Result;
+use crate::model::limits::PAGE_BYTES;
 
 /// Shorter holes make short writes, and are left alone while space is not scarce.
 const LONG_RUN_PAGES: u32 = 16;
+/// Values of some sizes fill no hole that is shorter than this.
+const SHORT_HOLE_PAGES: u32 = 5;
 /// One for each power of two that a block's length can reach.
 const SIZE_CLASSES: usize = 32;
-
-/// The first page and the end of a run in the free map. Empty runs pad the map.
-type StoredRun = [U32; 2];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Space {
@@ -28,6 +25,9 @@ pub(crate) struct Space {
     /// A page that counts as free, but is not given out.
     lent: Option<PageNo>,
     held: Held,
+    dead: CellCounts,
+    /// Whether a cell has died since the last root.
+    has_more_dead: bool,
     /// These two are since the last root.
     freed: Extents,
     allocated: Vec<Range<PageNo>>,
@@ -40,12 +40,14 @@ pub(crate) struct Space {
 
 impl Space {
     /// The space of a file whose root `sequence` lists `unused` as free.
-    pub(crate) fn new(end: PageNo, unused: Extents, sequence: u64) -> Self {
+    pub(crate) fn new(end: PageNo, unused: FreeMap, sequence: u64) -> Self {
         Self {
             end,
             free: Extents::default(),
             lent: None,
-            held: Held::new(unused, sequence),
+            held: Held::new(unused.pages, sequence),
+            dead: unused.dead,
+            has_more_dead: false,
             allocated: Vec::new(),
             freed: Extents::default(),
             next: end,
@@ -92,9 +94,19 @@ impl Space {
         self.held.extents().fold(0, |sum, pages| sum.saturating_add(pages.page_count()))
     }
 
-    /// Whether any page has been allocated or freed since the last root.
+    /// The pages that moving the packed values out of `pages` would gain: their dead cells, and at
+    /// most as much again in holes that may be too short for any value.
+    pub(crate) fn wasted_pages(&self, pages: Range<PageNo>) -> u32 {
+        let holes = self.free.runs_from(pages.start).take_while(|hole| hole.start < pages.end);
+        let short =
+            holes.map(|hole| hole.end.0 - hole.start.0).filter(|&len| len < SHORT_HOLE_PAGES);
+        let dead_pages = self.dead.worth_in_pages(pages.clone());
+        dead_pages + short.sum::<u32>().min(dead_pages)
+    }
+
+    /// Whether anything has been allocated or freed since the last root.
     pub(crate) fn has_changed(&self) -> bool {
-        !self.allocated.is_empty() || self.freed_pages() > 0
+        !self.allocated.is_empty() || self.freed_pages() > 0 || self.has_more_dead
     }
 
     /// The pages that have been freed since the last root.
@@ -131,7 +143,33 @@ impl Space {
 
     /// Returns `None` when page numbers run out.
     pub(super) fn allocate(&mut self, page_count: u32) -> Option<PageNo> {
-        let first = match self.find_hole(page_count) {
+        let hole = self.find_hole(page_count);
+        self.take(hole, page_count)
+    }
+
+    /// Allocates the first pages of a run of packed values, of which the first takes `len` bytes.
+    pub(super) fn start_run(&mut self, len: usize) -> Option<PageNo> {
+        let hole = self.find_hole(shortest_run_pages(len));
+        self.take(hole, len.div_ceil(PAGE_BYTES) as u32)
+    }
+
+    /// Allocates the pages that follow the last ones allocated, for a value of `len` bytes that is
+    /// to reach into them, and says whether it could. The file grows only if no hole would do.
+    pub(super) fn extend_run(&mut self, page_count: u32, len: usize) -> bool {
+        if page_count == 0 {
+            return true;
+        }
+        let hole = self.free.runs_from(self.next).next();
+        let hole =
+            hole.filter(|hole| hole.start == self.next && hole.start.plus(page_count) <= hole.end);
+        let has_room = hole.is_some()
+            || self.next == self.end && self.find_hole(shortest_run_pages(len)).is_none();
+        has_room && self.take(hole, page_count).is_some()
+    }
+
+    /// Allocates the front of `hole`, or else pages at the end of the file.
+    fn take(&mut self, hole: Option<Range<PageNo>>, page_count: u32) -> Option<PageNo> {
+        let first = match hole {
             Some(hole) => {
                 self.free.take_front(hole.clone(), page_count);
                 hole.start
@@ -149,9 +187,13 @@ impl Space {
         Some(first)
     }
 
-    /// Whether a block in `pages` would be allocated at a lower place.
-    pub(crate) fn has_hole_before(&mut self, pages: Range<PageNo>) -> bool {
-        self.find_hole(pages.end.0 - pages.start.0).is_some_and(|hole| hole.start < pages.start)
+    /// Whether a copy of this block or value would be allocated at a lower place.
+    pub(crate) fn has_hole_before(&mut self, stored: ValueRef) -> bool {
+        let page_count = match stored.block() {
+            Some(block) => block.page_count(),
+            None => shortest_run_pages(stored.len()),
+        };
+        self.find_hole(page_count).is_some_and(|hole| hole.start < stored.pages().start)
     }
 
     fn find_hole(&mut self, page_count: u32) -> Option<Range<PageNo>> {
@@ -174,8 +216,17 @@ impl Space {
         self.freed.insert(pages.start.max(FIRST_DATA_PAGE)..pages.end.min(self.end));
     }
 
+    /// Counts `bytes` of the file as dead, and frees the pages in which nothing else is left.
+    pub(super) fn free_cells(&mut self, bytes: Range<u64>) {
+        let bytes = bytes.start.max(FIRST_DATA_PAGE.offset())..bytes.end.min(self.end.offset());
+        let pages = self.dead.add(bytes);
+        self.has_more_dead = true;
+        self.free(pages);
+    }
+
     /// Root `sequence` is durable, and reaches none of the pages freed since the one before it.
     pub(crate) fn published(&mut self, sequence: u64) {
+        self.has_more_dead = false;
         let mut allocated = Extents::default();
         self.allocated.drain(..).for_each(|run| allocated.insert(run));
         self.held.published(sequence, allocated, std::mem::take(&mut self.freed));
@@ -191,43 +242,20 @@ impl Space {
         true
     }
 
-    fn unused(&self) -> Extents {
-        let mut unused = self.free.clone();
-        unused.insert_all(&self.freed);
-        self.lent_within_file().into_iter().for_each(|lent| unused.insert(lent));
-        self.held.extents().for_each(|pages| unused.insert_all(pages));
-        unused
+    /// What the next root is to list.
+    pub(super) fn free_map(&self) -> FreeMap {
+        let mut pages = self.free.clone();
+        pages.insert_all(&self.freed);
+        self.lent_within_file().into_iter().for_each(|lent| pages.insert(lent));
+        self.held.extents().for_each(|held| pages.insert_all(held));
+        FreeMap { pages, dead: self.dead.clone() }
     }
+}
 
-    /// The free map's length, with room for the run that its own allocation may cut in two.
-    pub(super) fn map_len(&self) -> usize {
-        match self.unused().run_count() {
-            0 => 0,
-            run_count => (run_count + 1) * size_of::<StoredRun>(),
-        }
-    }
-
-    pub(super) fn encode_map(&self, len: usize) -> Vec<u8> {
-        let unused = self.unused();
-        let runs: Vec<StoredRun> =
-            unused.runs().map(|run| [run.start.0.into(), run.end.0.into()]).collect();
-        let mut bytes = runs.as_bytes().to_vec();
-        assert!(bytes.len() <= len);
-        bytes.resize(len, 0);
-        bytes
-    }
-
-    pub(super) fn decode_map(bytes: &[u8], end: PageNo) -> Option<Extents> {
-        let mut unused = Extents::default();
-        for run in <[StoredRun]>::ref_from_bytes(bytes).ok()? {
-            let run = PageNo(run[0].get())..PageNo(run[1].get());
-            if !run.is_empty() && (run.start < FIRST_DATA_PAGE || run.end > end) {
-                return None;
-            }
-            unused.insert(run);
-        }
-        Some(unused)
-    }
+/// The shortest hole of which values of `len` bytes fill three quarters.
+fn shortest_run_pages(len: usize) -> u32 {
+    let is_filled = |pages: &usize| 4 * (pages * PAGE_BYTES % len.max(1)) <= pages * PAGE_BYTES;
+    (len.div_ceil(PAGE_BYTES).max(1)..).find(is_filled).unwrap_or(1) as u32
 }
 
 #[cfg(test)]
@@ -245,7 +273,8 @@ mod tests {
 
     /// A file of 1,000 pages in which `holes` are free.
     fn with_holes(holes: impl IntoIterator<Item = u32>) -> Space {
-        let mut space = Space::new(PageNo(1000), extents_of(&holes.into_iter().collect()), 1);
+        let pages = extents_of(&holes.into_iter().collect());
+        let mut space = Space::new(PageNo(1000), FreeMap { pages, ..FreeMap::default() }, 1);
         space.reclaim(|_| Ok(false)).unwrap();
         space
     }
@@ -254,7 +283,7 @@ mod tests {
     fn no_page_is_given_out_while_a_root_reaches_it_and_none_is_lost() {
         for seed in 0..20 {
             let mut rng = Rng::with_seed(seed);
-            let mut space = Space::new(FIRST_DATA_PAGE, Extents::default(), 0);
+            let mut space = Space::new(FIRST_DATA_PAGE, FreeMap::default(), 0);
             // The pages of the published root, and of each older one that has a reader.
             let mut roots = BTreeMap::from([(0, BTreeSet::new())]);
             let mut blocks = Vec::new();
@@ -279,8 +308,9 @@ mod tests {
 
                 let (all, used) = (pages_in(&[FIRST_DATA_PAGE..space.end()]), pages_in(&blocks));
                 assert!(taken.is_subset(&all), "seed {seed}");
-                let map = Space::decode_map(&space.encode_map(space.map_len()), space.end());
-                assert_eq!(pages_of(&map.unwrap()), &all - &used, "seed {seed}");
+                let map = space.free_map();
+                let map = FreeMap::decode(&map.encode(map.len()), space.end());
+                assert_eq!(pages_of(&map.unwrap().pages), &all - &used, "seed {seed}");
                 space.published(root);
                 roots.retain(|_, _| rng.u8(..4) > 0);
                 roots.insert(root, used);
@@ -309,16 +339,8 @@ mod tests {
 
     #[test]
     fn allocation_fails_when_page_numbers_run_out() {
-        let mut space = Space::new(PageNo(u32::MAX - 3), Extents::default(), 0);
+        let mut space = Space::new(PageNo(u32::MAX - 3), FreeMap::default(), 0);
         let firsts = [3, 9, 2, 1].map(|page_count| space.allocate(page_count));
         assert_eq!(firsts, [None, None, Some(PageNo(u32::MAX - 3)), None]);
-    }
-
-    #[test]
-    fn a_free_map_that_lists_a_root_or_passes_the_end_is_refused() {
-        let is_read =
-            |run: [u32; 2]| Space::decode_map(run.map(U32::new).as_bytes(), PageNo(9)).is_some();
-        assert_eq!([[2, 9], [0, 0], [1, 3], [8, 10]].map(is_read), [true, true, false, false]);
-        assert!(Space::decode_map(&[0; 7], PageNo(9)).is_none());
     }
 }

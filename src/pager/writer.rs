@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::relay::Job;
-use super::{BlockRef, Extents, PageNo, PageReader, Space};
+use super::value::{CELL_BYTES, PACKED_BELOW_BYTES};
+use super::{BlockRef, FreeMap, PageNo, PageReader, Space, ValueRef};
 use crate::model::error::{Error, Result};
-use crate::model::limits::{MIN_MEMORY_BYTES, PAGE_BYTES};
+use crate::model::limits::{MAX_INLINE_VALUE_BYTES, MIN_MEMORY_BYTES, PAGE_BYTES};
 use crate::storage::{Write, WriteBehind};
 
 /// Aligned writes of this size are mapped as huge pages, which lookups gain from.
@@ -25,6 +26,8 @@ pub(crate) struct PageWriter {
     pub(super) job: Job,
     staged: Vec<u8>,
     staged_offset: u64,
+    /// What is left of the page in which the last packed value ends, while the next may follow it.
+    run_room_bytes: usize,
     behind: Option<WriteBehind>,
     waiting: Waiting,
     written_pages: u64,
@@ -58,6 +61,7 @@ impl PageWriter {
             job: Job::default(),
             staged: Vec::new(),
             staged_offset: 0,
+            run_room_bytes: 0,
             behind: None,
             waiting: Waiting::default(),
             written_pages: 0,
@@ -66,7 +70,7 @@ impl PageWriter {
 
     /// A writer of the same file that owns none of its space, for [a job](Self::run_jobs).
     pub(super) fn stand_in(&self) -> Self {
-        let space = Space::new(self.pages.end(), Extents::default(), 0);
+        let space = Space::new(self.pages.end(), FreeMap::default(), 0);
         Self {
             write_bytes: self.write_bytes,
             ..Self::new(self.pages.clone(), space, MIN_MEMORY_BYTES)
@@ -108,17 +112,69 @@ impl PageWriter {
         self.fill(first_page, len, produce)
     }
 
-    pub(crate) fn copy(&mut self, from: &PageReader, block: BlockRef) -> Result<BlockRef> {
-        self.write_pieces(block.len(), |sink| from.read_pieces(block, sink))
+    /// Writes a long value, right behind the last one if no block has come between.
+    pub(crate) fn write_value(&mut self, value: &[u8]) -> Result<ValueRef> {
+        self.write_value_pieces(value.len(), |sink| sink(value))
+    }
+
+    /// As [`Self::write_value`], for `len` bytes that need not be in memory at once.
+    pub(crate) fn write_value_pieces(
+        &mut self,
+        len: usize,
+        produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<ValueRef> {
+        if !(MAX_INLINE_VALUE_BYTES + 1..PACKED_BELOW_BYTES).contains(&len) {
+            return self.write_pieces(len, produce).map(ValueRef::from);
+        }
+        self.take_over()?;
+        let padded_len = len.next_multiple_of(CELL_BYTES);
+        let more_pages = padded_len.saturating_sub(self.run_room_bytes).div_ceil(PAGE_BYTES);
+        if self.is_packing() && self.space.extend_run(more_pages as u32, len) {
+            self.written_pages += more_pages as u64;
+        } else {
+            self.end_run()?;
+            let first_page = self.space.start_run(len).ok_or_else(|| self.too_large(len))?;
+            self.start_block(first_page, len)?;
+        }
+        let start = self.position();
+        self.pages.forget_packed(start);
+        let crc = self.stage_padded(len, padded_len, produce)?;
+        let end = self.position();
+        self.run_room_bytes = (end.next_multiple_of(PAGE_BYTES as u64) - end) as usize;
+        Ok(ValueRef::packed(start, len, crc))
+    }
+
+    pub(crate) fn copy_value(&mut self, from: &PageReader, value: ValueRef) -> Result<ValueRef> {
+        self.write_value_pieces(value.len(), |sink| from.read_pieces(value, sink))
+    }
+
+    /// Whether the last packed value has left room in its page for the next.
+    pub(crate) fn is_packing(&self) -> bool {
+        self.run_room_bytes > 0
+    }
+
+    /// Fills the page in which the last packed value ends with dead cells.
+    fn end_run(&mut self) -> Result<()> {
+        let (start, len) = (self.position(), std::mem::take(&mut self.run_room_bytes));
+        if len > 0 {
+            self.space.free_cells(start..start + len as u64);
+        }
+        self.stage(&[0; PAGE_BYTES][..len])
+    }
+
+    /// The offset in the file of the next byte that is staged.
+    fn position(&self) -> u64 {
+        self.staged_offset + self.staged.len() as u64
     }
 
     pub(crate) fn write_free_map(&mut self) -> Result<BlockRef> {
-        let len = self.space.map_len();
+        self.end_run()?;
+        let len = self.space.free_map().len();
         if len == 0 {
             return Ok(BlockRef::default());
         }
         let first_page = self.allocate(len)?;
-        let map = self.space.encode_map(len);
+        let map = self.space.free_map().encode(len);
         self.fill(first_page, len, |sink| sink(&map))
     }
 
@@ -131,6 +187,7 @@ impl PageWriter {
 
     /// Hands all blocks to the operating system, and makes them readable.
     pub(crate) fn flush(&mut self) -> Result<()> {
+        self.end_run()?;
         self.write_staged()?;
         self.behind.as_mut().map_or(Ok(()), WriteBehind::finish)?;
         self.pages.set_end(self.space.end());
@@ -139,16 +196,21 @@ impl PageWriter {
 
     /// Drops what is staged, with its memory.
     pub(crate) fn rest(&mut self) {
-        (self.staged, self.behind, self.waiting) = Default::default();
+        (self.staged, self.behind, self.waiting, self.run_room_bytes) = Default::default();
     }
 
     fn allocate(&mut self, len: usize) -> Result<PageNo> {
         self.take_over()?;
-        self.space.allocate(len.div_ceil(PAGE_BYTES) as u32).ok_or_else(|| Error::TooLarge {
+        self.end_run()?;
+        self.space.allocate(len.div_ceil(PAGE_BYTES) as u32).ok_or_else(|| self.too_large(len))
+    }
+
+    fn too_large(&self, len: usize) -> Error {
+        Error::TooLarge {
             what: "index file",
             size_bytes: (self.space.end().offset() as usize).saturating_add(len),
             limit_bytes: PageNo(u32::MAX - 1).offset() as usize,
-        })
+        }
     }
 
     fn fill(
@@ -158,20 +220,31 @@ impl PageWriter {
         produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
     ) -> Result<BlockRef> {
         self.start_block(first_page, len)?;
+        let crc = self.stage_padded(len, len.next_multiple_of(PAGE_BYTES), produce)?;
+        Ok(BlockRef::new(first_page, len, crc))
+    }
+
+    /// Stages the `len` bytes that `produce` gives, then zeros, and returns the checksum of both.
+    fn stage_padded(
+        &mut self,
+        len: usize,
+        padded_len: usize,
+        produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<u32> {
         let mut crc = crc32fast::Hasher::new();
         let mut sink = |piece: &[u8]| {
             crc.update(piece);
             self.stage(piece)
         };
         produce(&mut sink)?;
-        sink(&[0; PAGE_BYTES][..len.next_multiple_of(PAGE_BYTES) - len])?;
-        Ok(BlockRef::new(first_page, len, crc.finalize()))
+        sink(&[0; PAGE_BYTES][..padded_len - len])?;
+        Ok(crc.finalize())
     }
 
     fn start_block(&mut self, first_page: PageNo, len: usize) -> Result<()> {
         self.pages.forget(first_page);
         self.written_pages += len.div_ceil(PAGE_BYTES) as u64;
-        if first_page.offset() != self.staged_offset + self.staged.len() as u64 {
+        if first_page.offset() != self.position() {
             self.write_staged()?;
             self.staged_offset = first_page.offset();
         }

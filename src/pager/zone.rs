@@ -1,6 +1,6 @@
 //! Which blocks a pass of compaction moves.
 
-use super::{BlockRef, PageNo, Space};
+use super::{PageNo, Space, ValueRef};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Zone {
@@ -11,10 +11,11 @@ pub(crate) enum Zone {
 }
 
 impl Zone {
-    pub(crate) fn moves(self, block: BlockRef, space: &mut Space) -> bool {
-        let pages = block.pages();
+    pub(crate) fn moves(self, stored: impl Into<ValueRef>, space: &mut Space) -> bool {
+        let stored = stored.into();
+        let pages = stored.pages();
         match self {
-            Self::Past(limit) => pages.end > limit && space.has_hole_before(pages),
+            Self::Past(limit) => pages.end > limit && space.has_hole_before(stored),
             Self::Between(start, end) => pages.end > start && pages.start < end,
         }
     }

@@ -3,7 +3,8 @@
 use super::Version;
 use crate::model::error::Result;
 use crate::model::record::{Op, Record};
-use crate::table::{Set, long_value_block};
+use crate::pager::ValueRef;
+use crate::table::Set;
 use crate::wal::Lsn;
 
 /// Looking up the keys of this much log takes a few milliseconds.
@@ -49,7 +50,7 @@ impl Version {
         let stored = view.stored(view.order().position(record.pair.key()))?;
         let Some(stored) = stored.filter(|stored| stored.is_external) else { return Ok(0) };
         if !record.table.holds_sets() {
-            return Ok(long_value_block(&stored.bytes).len() as u64);
+            return Ok(ValueRef::parse(&stored.bytes).len() as u64);
         }
         let members = Set::of(&self.base.pages, Some(&stored))?.count(&self.base.pages)?;
         Ok(members.saturating_mul(BYTES_PER_MEMBER))

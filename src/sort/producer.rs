@@ -77,8 +77,11 @@ impl Producer {
         let op = Op::insert_into(self.job.table);
         op.check_sizes(key.len(), value.len())?;
         self.unreported += 1;
-        // A chunk is shorter than any long value, and a failure leaves no partitions.
-        if self.unreported < RECORDS_PER_REPORT && !self.partitions.is_empty() {
+        // A failure leaves no partitions.
+        if self.unreported < RECORDS_PER_REPORT
+            && !self.partitions.is_empty()
+            && value.len() <= MAX_INLINE_VALUE_BYTES
+        {
             let rank = self.job.order().rank(key);
             let head = Head::new(op, TableId::DEFAULT, key.len(), value.len());
             let partition = &mut self.partitions[partition_of(rank)];

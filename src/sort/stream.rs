@@ -11,7 +11,7 @@ use super::worker::Spare;
 use super::{Job, Producer};
 use crate::model::error::{Error, Result};
 use crate::model::record::Change;
-use crate::pager::{BlockRef, PageWriter};
+use crate::pager::{PageWriter, ValueRef};
 use crate::storage::memory::prefetch;
 use crate::table::Changes;
 
@@ -113,14 +113,14 @@ impl Changes for Stream<'_> {
         if self.index < self.piece.items.len() { Ok(()) } else { self.receive() }
     }
 
-    fn write_value(&self, pager: &mut PageWriter) -> Result<BlockRef> {
+    fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
         let pointer = self.current().map_or(&[][..], |change| change.record.pair.value());
         let value = SpilledValue::read_from_bytes(pointer).unwrap_or_default();
         let producer = self.producers.get(value.producer.get() as usize);
         let spill = producer.and_then(|producer| producer.spill.as_ref()).ok_or(Error::Panicked)?;
         let (mut reader, len) = (spill.reader(value.stretch), value.stretch.len() as usize);
         let mut buffer = vec![0; len.min(COPY_BYTES)];
-        pager.write_pieces(len, |sink| {
+        pager.write_value_pieces(len, |sink| {
             while let read @ 1.. = reader.read(&mut buffer)? {
                 sink(&buffer[..read])?;
             }

@@ -3,19 +3,21 @@
 use crate::kind::{Map, Multi};
 use crate::model::order::{Order, Position};
 use crate::model::table_id::TableId;
-use crate::pager::Check;
+use crate::pager::{Check, ValueRef};
 use crate::storage::sim::SimDisk;
 use crate::store::Store;
 use crate::table::{Directory, Set, StoredTable, Trees};
 use crate::tree::{Builder, Entry, Fill, Tally, Tree};
 use crate::{Checkpoints, Error, HashIndex, Place, Result};
 
-/// Has `forge` spoil an index of three small tables. Expects `problem` at the place it returns.
+/// Has `forge` spoil an index of four small tables. Expects `problem` at the place it returns.
 fn assert_reported(problem: &str, forge: impl FnOnce(&mut Store) -> Result<Place>) {
     let options = HashIndex::options().storage(SimDisk::new(0)).checkpoints(Checkpoints::Manual);
     let index = options.open_or_create("index").unwrap();
     index.insert("key", "value").unwrap();
     index.open_or_create_table::<Map>("other").unwrap().insert("another key", "value").unwrap();
+    let long = index.open_or_create_table::<Map>("long").unwrap();
+    [b"long", b"next"].into_iter().for_each(|key| long.insert(key, [0; 1000]).unwrap());
     let large = index.open_or_create_table::<Map>("large").unwrap();
     (0..100).for_each(|key| large.insert([key], [0; 100]).unwrap());
     index.checkpoint().unwrap();
@@ -52,6 +54,18 @@ fn a_page_that_is_free_and_in_use_is_reported() {
         let block = only_tree(store, "")?.top;
         store.pager.free(block);
         Ok(block.place())
+    });
+}
+
+#[test]
+fn cells_that_are_dead_and_in_use_are_reported() {
+    assert_reported("the count of its dead cells is wrong", |store| {
+        let base = store.base().clone();
+        let stored =
+            only_tree(store, "long")?.find(&base.pages, Order::Hash(&base.hasher), b"long")?;
+        let value = ValueRef::parse(&stored.unwrap().bytes);
+        store.pager.free(value);
+        Ok(value.place())
     });
 }
 

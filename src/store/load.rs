@@ -25,9 +25,11 @@ impl Loading {
     /// all are of one size.
     pub(super) fn weigh(self, Size { record_count: count, total_bytes: bytes }: Size) -> u64 {
         let bytes = if bytes.is_multiple_of(count) { bytes - count } else { bytes + 3 * count };
-        // The entry that does not fit leaves the end of a page empty.
+        // The entry that does not fit leaves the end of a page empty, unless leaves are made full.
         let fill_bytes = self.fill_bytes as u64;
-        let lost_bytes = (bytes / count.max(1) * 2 / 3).min(fill_bytes / 4);
+        let most_lost_bytes =
+            fill_bytes / if Fill::To(self.fill_bytes) == Fill::FULL { 25 } else { 4 };
+        let lost_bytes = (bytes / count.max(1) * 2 / 3).min(most_lost_bytes);
         Splitter::weigh(bytes / (fill_bytes - lost_bytes) * 33 / 32, count)
     }
 }

@@ -110,6 +110,11 @@ impl Store {
         self.pager.space.end()
     }
 
+    /// The pages that moving the packed values out of `pages` would gain.
+    pub(crate) fn wasted_pages(&self, pages: Range<PageNo>) -> u32 {
+        self.pager.space.wasted_pages(pages)
+    }
+
     pub(crate) fn unused_space(&mut self) -> Result<UnusedSpace> {
         self.reclaim()?;
         Ok(UnusedSpace {

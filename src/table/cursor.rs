@@ -63,7 +63,7 @@ impl<'a> BucketCursor<'a> {
         }
         let block = self.overflow.leaf_block();
         let cause = self.pages.damaged(block, KEY_IN_BOTH);
-        Err(Gap { block, ranks: rank..=rank, cause }.into())
+        Err(Gap { block: block.into(), ranks: rank..=rank, cause }.into())
     }
 }
 

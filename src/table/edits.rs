@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 use super::Changes;
 use super::external::{LargeSet, Set, free_external};
 use crate::model::error::Result;
-use crate::model::limits::{MAX_INLINE_SET_BYTES, MAX_INLINE_SET_MEMBERS, MAX_INLINE_VALUE_BYTES};
+use crate::model::limits::{MAX_INLINE_BLOCK_BYTES, MAX_INLINE_SET_BYTES, MAX_INLINE_SET_MEMBERS};
 use crate::model::order::{Order, Position, Span, same_bytes};
 use crate::model::record::{Change, Op, Pair, put_varint};
 use crate::pager::{PageReader, PageWriter};
@@ -98,12 +98,12 @@ impl<'a, C: Changes> TableEdits<'a, C> {
             _ => {}
         }
         match change.record.op {
-            Op::Insert if pair.value().len() <= MAX_INLINE_VALUE_BYTES => {
+            Op::Insert if pair.value().len() <= C::MAX_INLINE_BYTES => {
                 out.push(pager, change.rank, Entry { pair, is_external: false })?;
             }
-            Op::Insert | Op::InsertSpilled => {
-                let block = self.changes.write_value(pager)?;
-                out.push_apart(pager, change.position(), block.as_bytes(), true)?;
+            Op::Insert | Op::InsertSpilled | Op::InsertLong => {
+                let pointer = self.changes.write_value(pager)?;
+                out.push_apart(pager, change.position(), pointer.as_bytes(), true)?;
             }
             _ => return self.changes.advance().map(|()| Outcome::Absent),
         }
@@ -218,7 +218,7 @@ fn gather_first_members(changes: &mut impl Changes, rank: u64, entry: &mut Vec<u
 pub(crate) fn stays_inline(member_count: usize, bytes: usize) -> bool {
     bytes
         <= if member_count <= MAX_INLINE_SET_MEMBERS {
-            MAX_INLINE_VALUE_BYTES
+            MAX_INLINE_BLOCK_BYTES
         } else {
             MAX_INLINE_SET_BYTES
         }

@@ -2,7 +2,7 @@
 //!
 //! | Table | In the leaf | External |
 //! |---|---|---|
-//! | one value | the value | a [`BlockRef`] to the value |
+//! | one value | the value | a [`ValueRef`] to the value |
 //! | sets | `(len:varint member)*`, in order | a [`LargeSet`], whose keys are the members |
 
 use std::borrow::Cow;
@@ -15,7 +15,7 @@ use crate::model::damage::Place;
 use crate::model::error::{Error, Result};
 use crate::model::order::{Order, Span, same_bytes};
 use crate::model::record::take_varint;
-use crate::pager::{BlockRef, PageReader, PageWriter, Zone};
+use crate::pager::{PageReader, PageWriter, ValueRef, Zone};
 use crate::tree::{self, Entry, Flow, Stored, Tree};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -25,11 +25,6 @@ pub(crate) struct LargeSet {
     pub(crate) count: U64,
 }
 
-/// A pointer of the wrong size points to nothing, which fails when it is read.
-pub(crate) fn long_value_block(pointer: &[u8]) -> BlockRef {
-    BlockRef::read_from_bytes(pointer).unwrap_or_default()
-}
-
 #[inline(always)]
 pub(crate) fn read_value<'a>(pages: &'a PageReader, stored: Stored<'a>) -> Result<Cow<'a, [u8]>> {
     if stored.is_external { read_long_value(pages, &stored.bytes) } else { Ok(stored.bytes) }
@@ -37,7 +32,7 @@ pub(crate) fn read_value<'a>(pages: &'a PageReader, stored: Stored<'a>) -> Resul
 
 #[inline(never)]
 fn read_long_value<'a>(pages: &'a PageReader, pointer: &[u8]) -> Result<Cow<'a, [u8]>> {
-    pages.read_long(long_value_block(pointer))
+    pages.read_long(ValueRef::parse(pointer))
 }
 
 #[derive(Clone, Copy)]
@@ -135,7 +130,7 @@ impl<'a> Set<'a> {
 pub(crate) fn makes_sense(entry: Entry<'_>, holds_sets: bool) -> bool {
     let value = entry.pair.value();
     if !holds_sets {
-        return !entry.is_external || BlockRef::read_from_bytes(value).is_ok();
+        return !entry.is_external || ValueRef::read_from_bytes(value).is_ok();
     }
     match Set::new(value, entry.is_external) {
         Set::Large(set) => !set.tree.is_empty(),
@@ -191,7 +186,7 @@ pub(super) fn free_external(
     if let Some(set) = large_set(pages, holds_sets, pointer)? {
         return Walk(pages).large_set(&[], set, &mut EachBlock(|block| pager.free(block)));
     }
-    pager.free(long_value_block(pointer));
+    pager.free(ValueRef::parse(pointer));
     Ok(())
 }
 
@@ -209,11 +204,11 @@ pub(super) fn relocate(
             let tree = relocate(set.tree, Span::ALL, false, pages, pager, zone)?;
             return Ok((tree != set.tree).then(|| LargeSet { tree, ..set }.as_bytes().to_vec()));
         }
-        let block = long_value_block(pointer);
-        if !zone.moves(block, &mut pager.space) {
+        let value = ValueRef::parse(pointer);
+        if !zone.moves(value, &mut pager.space) {
             return Ok(None);
         }
-        pager.free(block);
-        Ok(Some(pager.copy(pages, block)?.as_bytes().to_vec()))
+        pager.free(value);
+        Ok(Some(pager.copy_value(pages, value)?.as_bytes().to_vec()))
     })
 }

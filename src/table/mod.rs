@@ -29,7 +29,7 @@ pub(crate) use cursor::BucketCursor;
 pub(crate) use directory::Directory;
 use edits::TableEdits;
 pub(crate) use edits::stays_inline;
-pub(crate) use external::{LargeSet, Set, long_value_block, makes_sense, read_value, take_member};
+pub(crate) use external::{LargeSet, Set, makes_sense, read_value, take_member};
 pub(crate) use list::{ListChange, ListEdit};
 pub(crate) use overflow::Trees;
 pub(crate) use splitter::Splitter;

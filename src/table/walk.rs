@@ -9,10 +9,10 @@
 //! [`Walk`] knows what points to what, and meets parents before their children. A [`Visitor`]
 //! decides what to do at each block, and whether damage ends the walk.
 
-use super::{Bucket, LargeSet, Set, StoredTable, long_value_block, makes_sense};
+use super::{Bucket, LargeSet, Set, StoredTable, makes_sense};
 use crate::model::error::Result;
 use crate::model::order::Span;
-use crate::pager::{BlockRef, PageReader};
+use crate::pager::{BlockRef, PageReader, ValueRef};
 use crate::tree::{Entry, Node, Tree, Visited};
 
 /// Whether the walk goes on to the blocks that a node points to.
@@ -46,7 +46,7 @@ impl Within<'_> {
             let pair = entry.filter(|&entry| makes_sense(entry, self.holds_sets))?.pair;
             let external = match Set::new(pair.value(), self.holds_sets) {
                 Set::Large(set) => External::LargeSet(set),
-                Set::Small(pointer) => External::LongValue(long_value_block(pointer)),
+                Set::Small(pointer) => External::LongValue(ValueRef::parse(pointer)),
             };
             Some((pair.key(), external))
         })
@@ -62,8 +62,8 @@ pub(crate) trait Visitor: Sized {
     /// entry ends the walk with that damage.
     fn node(&mut self, within: Within<'_>, visited: Visited<'_>) -> Result<Children>;
 
-    /// Meets the block of the long value of `key`, which the walk does not read.
-    fn long_value(&mut self, _key: &[u8], _block: BlockRef) -> Result<()> {
+    /// Meets the long value of `key`, which the walk does not read.
+    fn long_value(&mut self, _key: &[u8], _value: ValueRef) -> Result<()> {
         Ok(())
     }
 
@@ -84,7 +84,7 @@ pub(crate) trait Visitor: Sized {
 /// What an external entry of a leaf points to.
 #[derive(Clone, Copy)]
 pub(crate) enum External {
-    LongValue(BlockRef),
+    LongValue(ValueRef),
     LargeSet(LargeSet),
 }
 
@@ -136,7 +136,7 @@ impl Walk<'_> {
             }
             for external in leaf.iter().flat_map(|&leaf| within.externals(leaf)) {
                 match external.ok_or_else(|| self.0.malformed(top))? {
-                    (key, External::LongValue(block)) => visitor.long_value(key, block)?,
+                    (key, External::LongValue(value)) => visitor.long_value(key, value)?,
                     (key, External::LargeSet(set)) => visitor.large_set(self, key, set)?,
                 }
             }
@@ -145,23 +145,23 @@ impl Walk<'_> {
     }
 }
 
-/// The visitor that hands every block to a function, and fails at the first damage.
+/// The visitor that hands every block and long value to a function, and fails at the first damage.
 pub(crate) struct EachBlock<F>(pub(crate) F);
 
-impl<F: FnMut(BlockRef)> Visitor for EachBlock<F> {
+impl<F: FnMut(ValueRef)> Visitor for EachBlock<F> {
     fn node(&mut self, _: Within<'_>, visited: Visited<'_>) -> Result<Children> {
         visited.page?;
-        self.0(visited.tree.top);
+        self.0(visited.tree.top.into());
         Ok(Children::Visit)
     }
 
-    fn long_value(&mut self, _: &[u8], block: BlockRef) -> Result<()> {
-        self.0(block);
+    fn long_value(&mut self, _: &[u8], value: ValueRef) -> Result<()> {
+        self.0(value);
         Ok(())
     }
 
     fn directory_block(&mut self, block: BlockRef) -> Result<()> {
-        self.0(block);
+        self.0(block.into());
         Ok(())
     }
 }

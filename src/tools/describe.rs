@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use crate::model::error::{Error, Result};
-use crate::pager::{BlockRef, FIRST_DATA_PAGE, PageNo};
+use crate::pager::{BlockRef, FIRST_DATA_PAGE, PageNo, ValueRef};
 use crate::read::Base;
 use crate::store::Root;
 use crate::table::walk::{Children, External, Visitor, Walk, Within};
@@ -27,7 +27,7 @@ pub enum PageRole {
     Branch,
     /// A table's entries.
     Data,
-    /// One value that is too long for a data page.
+    /// A value that is too long for a data page. Others may share its first and last page.
     LongValue,
     /// A part of one key's large set of values.
     LargeSet,
@@ -69,7 +69,7 @@ impl Base {
             return Ok(PageInfo { is_damaged, used_bytes, ..single_page(PageRole::Root) });
         }
         let free = unless_damaged(self.pages.read_free_map(self.root.free_map))?;
-        if free.is_some_and(|free| free.overlaps(&(page..page.plus(1)))) {
+        if free.is_some_and(|free| free.pages.overlaps(&(page..page.plus(1)))) {
             return Ok(single_page(PageRole::Free));
         }
         let mut search = PageSearch { base: self, page, table: None, found: None };
@@ -104,10 +104,11 @@ impl PageSearch<'_> {
     /// Makes `block` the answer if it holds the page, and then returns the answer to be added to.
     fn try_block(
         &mut self,
-        block: BlockRef,
+        block: impl Into<ValueRef>,
         role: PageRole,
         hashes: Option<RangeInclusive<u64>>,
     ) -> Result<Option<&mut PageInfo>> {
+        let block = block.into();
         if !block.pages().contains(&self.page) {
             return Ok(None);
         }
@@ -165,9 +166,9 @@ impl Visitor for PageSearch<'_> {
         Ok(if node.is_some() && self.found.is_none() { Children::Visit } else { Children::Skip })
     }
 
-    fn long_value(&mut self, key: &[u8], block: BlockRef) -> Result<()> {
+    fn long_value(&mut self, key: &[u8], value: ValueRef) -> Result<()> {
         let role = if self.table.is_some() { PageRole::LongValue } else { PageRole::Catalogue };
-        self.try_block(block, role, self.hashes_of(key)).map(drop)
+        self.try_block(value, role, self.hashes_of(key)).map(drop)
     }
 
     fn directory_block(&mut self, block: BlockRef) -> Result<()> {
@@ -178,7 +179,7 @@ impl Visitor for PageSearch<'_> {
 /// The page in which a long value, or the top of a large set, starts.
 fn first_page(external: External) -> PageNo {
     match external {
-        External::LongValue(block) => block.first_page(),
+        External::LongValue(value) => value.pages().start,
         External::LargeSet(set) => set.tree.top.first_page(),
     }
 }

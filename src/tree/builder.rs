@@ -298,7 +298,10 @@ impl Builder {
                 Fill::Even if held_back_bytes == 0 => level.even_page_bytes(first),
                 Fill::To(_) | Fill::Even => level.page_bytes(),
             };
-            let cut = level.cut(first, goal_bytes);
+            let cut = match (height, self.fill) {
+                (0, Fill::FULL) => level.cut_full(first),
+                _ => level.cut(first, goal_bytes),
+            };
             level.encode(&cut, &mut page);
             let may_wait = height == 0 && self.is_guided;
             let block = if may_wait { pager.write_leaf(&page)? } else { pager.write(&page)? };

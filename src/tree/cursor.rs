@@ -6,11 +6,11 @@ use super::{Entry, Node, Tree};
 use crate::model::error::{Error, Result};
 use crate::model::order::{Order, OrderCheck, OwnedPosition, Position, Span};
 use crate::model::record::Pair;
-use crate::pager::{Block, BlockRef, Check, PageReader};
+use crate::pager::{Block, BlockRef, Check, PageReader, ValueRef};
 
-/// A block that cannot be read, and the ranks that it puts out of reach.
+/// A block or a long value that cannot be read, and the ranks that it puts out of reach.
 pub(crate) struct Gap {
-    pub(crate) block: BlockRef,
+    pub(crate) block: ValueRef,
     pub(crate) ranks: RangeInclusive<u64>,
     pub(crate) cause: Error,
 }
@@ -115,7 +115,7 @@ impl<'a> Cursor<'a> {
         {
             let (tree, span) = (subtree.tree, subtree.span());
             self.open(tree, span).map_err(|cause| Gap {
-                block: tree.top,
+                block: tree.top.into(),
                 ranks: span.start.rank..=span.last_rank(),
                 cause,
             })?;

@@ -14,6 +14,13 @@ use crate::pager::BlockRef;
 
 /// Well above what the guides of the largest bucket take, so that a bucket has one branch.
 const GUIDED_BRANCH_BYTES: usize = 28 * PAGE_BYTES;
+/// The longest that a leaf is made for the sake of filling it.
+const LONGEST_FULL_LEAF_PAGES: usize = 5;
+/// The thousandths of a leaf of one page, of two and so on, that may stay unused. A longer leaf has
+/// to gain more, as every cold lookup reads all of it.
+const TOLERATED_WASTE: [usize; LONGEST_FULL_LEAF_PAGES] = [32, 36, 42, 50, 50];
+/// So many unused bytes for each entry are tolerated too, which keeps short entries in single pages.
+const TOLERATED_BYTES: usize = 8;
 const EXTERNAL: u32 = 1 << 31;
 
 #[derive(Clone, Copy)]
@@ -146,10 +153,15 @@ impl Level {
     /// Takes entries from `first` on until the page reaches `goal_bytes`, or the next does not
     /// fit. A block that would stay over a quarter empty takes that entry, and grows for it.
     pub(super) fn cut(&self, first: usize, goal_bytes: usize) -> Cut {
+        self.cut_within(first, goal_bytes, self.page_bytes()).0
+    }
+
+    /// As [`Self::cut`], for a block that may take `limit` bytes. Returns its size too.
+    fn cut_within(&self, first: usize, goal_bytes: usize, mut limit: usize) -> (Cut, usize) {
         let fewest_entries = self.fewest_entries();
         let (model, page_bytes) = (self.items[first], self.page_bytes());
         let (mut count, mut was_uniform) = (0, model.can_be_uniform());
-        let (mut unslotted, mut size, mut limit) = (HEADER_BYTES, 0, page_bytes);
+        let (mut unslotted, mut size) = (HEADER_BYTES, 0);
         for &item in &self.items[first..] {
             let is_uniform = was_uniform && item.is_like(model);
             unslotted += item.len as usize;
@@ -165,7 +177,28 @@ impl Level {
             }
             (size, count, was_uniform) = (next_size, count + 1, is_uniform);
         }
-        Cut { items: first..first + count, is_uniform: was_uniform }
+        (Cut { items: first..first + count, is_uniform: was_uniform }, size)
+    }
+
+    /// Takes entries from `first` on for a leaf that is as full as can be: the shortest of a few pages
+    /// that leaves little unused, or else the one that leaves least.
+    pub(super) fn cut_full(&self, first: usize) -> Cut {
+        let (mut best, mut least_waste) = (None, usize::MAX);
+        for (page_count, tolerated) in (1..).zip(TOLERATED_WASTE) {
+            let (cut, size) = self.cut_within(first, PAGE_BYTES, page_count * PAGE_BYTES);
+            let room = size.next_multiple_of(PAGE_BYTES);
+            let (waste, is_last) = (1000 * (room - size) / room, cut.items.end == self.len());
+            let is_full = waste <= tolerated || room - size <= TOLERATED_BYTES * cut.items.len();
+            if is_full || is_last && page_count == 1 {
+                return cut;
+            } else if waste < least_waste {
+                (best, least_waste) = (Some(cut), waste);
+            }
+            if room >= LONGEST_FULL_LEAF_PAGES * PAGE_BYTES {
+                break;
+            }
+        }
+        best.expect("some length was tried")
     }
 
     /// Requires fewer than 65,536 entries, and at least one.

@@ -12,7 +12,7 @@ mod log;
 mod reader;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use hashindex::kind::Fingerprints;
@@ -20,7 +20,7 @@ use hashindex::limits::Geometry;
 use hashindex::{BulkOptions, HashIndex, TableKind};
 use history::{History, TABLES};
 use reader::Reader;
-use tree::PAGE_BYTES;
+use tree::{CELL_BYTES, PAGE_BYTES};
 
 /// Builds an index under the secret 1, and reads it.
 fn build(entries: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>) -> Reader {
@@ -56,7 +56,7 @@ fn read_checkpointed(geometry: Geometry, key_count: usize) -> Reader {
 
 #[test]
 fn every_kind_of_table_reads_back_and_every_page_is_used_or_free() {
-    let reader = read_checkpointed(Geometry::default(), 4000);
+    let reader = read_checkpointed(Geometry::default(), 5000);
     assert!(reader.table("").buckets.len() > 1);
     assert!(reader.table("ordered").buckets[0].main.height > 1);
 }
@@ -116,6 +116,31 @@ fn leaves_without_slots_read_back() {
         assert_eq!(reader.get("", &key), [value.to_vec()].into());
     }
     assert!((5000..6000_u64).all(|n| reader.get("", &n.to_be_bytes()).is_empty()));
+}
+
+#[test]
+fn packed_values_read_back_and_every_cell_of_their_pages_is_used_or_dead() {
+    let history = History::new(Geometry::default());
+    let value = |n: usize| vec![n as u8; 769 + n * n % 9000];
+    (0..300_usize).for_each(|n| history.index.insert(n.to_be_bytes(), value(n)).unwrap());
+    history.index.checkpoint().unwrap();
+    (0..300_usize).step_by(7).for_each(|n| history.index.remove(n.to_be_bytes()).unwrap());
+    history.index.checkpoint().unwrap();
+
+    let reader = Reader::open(&history.path);
+    for n in 0..300_usize {
+        assert_eq!(
+            reader.get("", &n.to_be_bytes()),
+            BTreeSet::from_iter((n % 7 != 0).then(|| value(n)))
+        );
+    }
+    let mut unread = BTreeMap::new();
+    for offset in reader.file.cells_read.borrow().iter() {
+        *unread.entry(offset / PAGE_BYTES).or_insert(PAGE_BYTES / CELL_BYTES) -= 1;
+    }
+    let unread = unread.into_iter().filter(|&(_, count)| count > 0);
+    let dead = reader.dead_cells();
+    assert!(dead.len() > 40 && unread.eq(dead.into_iter().map(|(page, n)| (page, n.into()))));
 }
 
 #[test]

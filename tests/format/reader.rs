@@ -1,6 +1,6 @@
 //! The root, the catalogue, the directory and the free map, and lookups through them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -59,7 +59,8 @@ impl Input<'_> {
 
 impl Reader {
     pub fn open(path: &Path) -> Self {
-        let file = File { bytes: fs::read(path).unwrap(), pages_read: Default::default() };
+        let (pages_read, cells_read) = Default::default();
+        let file = File { bytes: fs::read(path).unwrap(), pages_read, cells_read };
         let mut root = newest_root(&file.bytes);
         let (_sequence, hash_secret) = (root.number(8), root.bytes(16).to_vec());
         let (hash_mask, page_count, _last_serial) = (root.number(8), root.size(4), root.number(4));
@@ -119,8 +120,24 @@ impl Reader {
     }
 
     pub fn free_pages(&self) -> BTreeSet<usize> {
-        let runs = self.file.block(self.free_map).chunks(8).map(Input);
+        let runs = self.free_map_parts().0.chunks(8).map(Input);
         runs.flat_map(|mut run| run.size(4)..run.size(4)).collect()
+    }
+
+    /// The number of dead cells in each page that has some.
+    pub fn dead_cells(&self) -> BTreeMap<usize, u8> {
+        let groups = self.free_map_parts().1.chunks(36).map(Input);
+        let counts = groups.flat_map(|mut group| (32 * group.size(4)..).zip(group.0.to_vec()));
+        counts.filter(|&(_, count)| count > 0).collect()
+    }
+
+    /// The runs and the groups.
+    fn free_map_parts(&self) -> (&[u8], &[u8]) {
+        let map = self.file.block(self.free_map);
+        match map.chunks(8).position(|run| run == [0, 0, 0, 0, 1, 0, 0, 0]) {
+            Some(index) => (&map[..8 * index], &map[8 * index + 8..]),
+            None => (map, &[]),
+        }
     }
 
     pub fn get(&self, name: &str, key: &[u8]) -> Values {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::bytes::{Input, prefix};
 
 pub const PAGE_BYTES: usize = 4096;
+pub const CELL_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Pointer {
@@ -41,6 +42,8 @@ pub struct Entry<'a> {
 pub struct File {
     pub bytes: Vec<u8>,
     pub pages_read: RefCell<BTreeSet<usize>>,
+    /// The offsets of the cells of the packed values that were read.
+    pub cells_read: RefCell<BTreeSet<usize>>,
 }
 
 impl File {
@@ -56,7 +59,20 @@ impl File {
 
     /// The bytes that an entry of a table of single values, or of the catalogue, stands for.
     pub fn value<'a>(&'a self, entry: Entry<'a>) -> &'a [u8] {
-        if entry.is_external { self.block(Input(entry.value).pointer()) } else { entry.value }
+        if entry.is_external { self.long_value(Input(entry.value).pointer()) } else { entry.value }
+    }
+
+    pub fn long_value(&self, pointer: Pointer) -> &[u8] {
+        if pointer.len >> 31 == 0 {
+            return self.block(pointer);
+        }
+        let (cell, len) = (pointer.len >> 23 & 0xff, pointer.len & 0x7f_ffff);
+        let start = pointer.page * PAGE_BYTES + cell * CELL_BYTES;
+        let padded = start..start + len.next_multiple_of(CELL_BYTES);
+        assert_eq!(u64::from(crc32fast::hash(&self.bytes[padded.clone()])), pointer.crc);
+        self.pages_read.borrow_mut().extend(pointer.page..padded.end.div_ceil(PAGE_BYTES));
+        self.cells_read.borrow_mut().extend(padded.step_by(CELL_BYTES));
+        &self.bytes[start..start + len]
     }
 
     pub fn all_entries(&self, tree: Tree) -> Vec<Entry<'_>> {

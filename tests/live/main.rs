@@ -9,5 +9,6 @@ mod inspect;
 mod processes;
 mod salvage;
 mod space;
+mod values;
 
 use common::history;

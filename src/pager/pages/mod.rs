@@ -1,8 +1,8 @@
 //! Reading blocks: through a map, or with positioned reads and a bounded cache.
 
 mod hints;
+mod values;
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::cache::{Cache, room_for};
 use super::mapped::Mapped;
 use super::readahead::Readahead;
 use super::writer::Sink;
-use super::{Block, BlockRef, Extents, FIRST_DATA_PAGE, PageNo, Space};
+use super::{Block, BlockRef, FIRST_DATA_PAGE, FreeMap, PageNo, ValueRef};
 use crate::model::error::{Error, Result};
 use crate::storage::{Access, File, Mapping};
 
@@ -89,7 +89,7 @@ impl PageReader {
     pub(super) fn forget(&self, page: PageNo) {
         match &self.source {
             Source::Mapped(mapped) => mapped.set_checked(page, false),
-            Source::Cached(cache) => cache.remove(page),
+            Source::Cached(cache) => cache.remove(page.offset()),
         }
     }
 
@@ -108,7 +108,7 @@ impl PageReader {
 
     pub(crate) fn heap_bytes(&self) -> usize {
         match &self.source {
-            Source::Mapped(_) => self.end.0 as usize / 8,
+            Source::Mapped(mapped) => self.end.0 as usize / 8 + mapped.packed_heap_bytes(),
             Source::Cached(cache) => cache.heap_bytes(),
         }
     }
@@ -148,103 +148,102 @@ impl PageReader {
 
     #[inline(never)]
     fn read_and_check(&self, block: BlockRef, check: Check) -> Result<Block<'_>> {
-        let pages = self.pages_of(block)?;
+        let stored = ValueRef::from(block);
+        if stored.block().is_none() {
+            return Err(self.damaged(stored, "a pointer to a packed value stands for a block"));
+        }
+        let pages = self.pages_of(stored)?;
         let found = match &self.source {
             Source::Mapped(mapped) => {
                 if block.page_count() > 1 {
                     self.will_read_pages(pages.clone());
                 }
                 let bytes = mapped.block(byte_range(&pages));
-                let outcome = self.check_crc(block, crc32fast::hash(bytes));
+                let outcome = self.check_crc(stored, crc32fast::hash(bytes));
                 mapped.set_checked(pages.start, outcome.is_ok());
                 outcome.map(|()| Block::Mapped(&bytes[..block.len()]))?
             }
             Source::Cached(cache) => {
                 let cache = (check == Check::Once).then_some(cache);
-                if let Some(pages) = cache.and_then(|cache| cache.get(block)) {
+                if let Some(pages) = cache.and_then(|cache| cache.get(stored)) {
                     return Ok(Block::Read { pages, len: block.len() });
                 }
                 let mut pages = room_for(block);
-                self.read_into(block, Arc::make_mut(&mut pages))?;
-                cache.inspect(|cache| cache.insert(block, pages.clone()));
+                self.read_into(stored, Arc::make_mut(&mut pages))?;
+                cache.inspect(|cache| cache.insert(stored, pages.clone()));
                 Block::Read { pages, len: block.len() }
             }
         };
-        if check == Check::Once
-            && let Some(stride) = self.readahead.next_stride()
-        {
-            self.will_read_pages(stride);
+        if check == Check::Once {
+            self.read_ahead();
         }
         Ok(found)
     }
 
-    fn read_into(&self, block: BlockRef, pages: &mut [u8]) -> Result<()> {
-        self.file.read(pages, block.first_page().offset())?;
-        self.check_crc(block, crc32fast::hash(pages))
+    fn read_into(&self, stored: ValueRef, padded: &mut [u8]) -> Result<()> {
+        self.file.read(padded, stored.bytes().start)?;
+        self.check_crc(stored, crc32fast::hash(padded))
     }
 
-    /// Reads a block that the caller keeps, and that may be very long.
-    pub(crate) fn read_long(&self, block: BlockRef) -> Result<Cow<'_, [u8]>> {
-        match &self.source {
-            Source::Cached(cache) if !cache.admits(block) => {
-                let mut bytes = vec![0; byte_range(&self.pages_of(block)?).len()];
-                self.read_into(block, &mut bytes)?;
-                bytes.truncate(block.len());
-                return Ok(Cow::Owned(bytes));
-            }
-            Source::Cached(_) => {}
-            // Once evicted, it would come back a page at a time.
-            Source::Mapped(_) => self.will_read_if_cold([block]),
+    /// Asks for the next part of a file that is being streamed in.
+    fn read_ahead(&self) {
+        if let Some(stride) = self.readahead.next_stride() {
+            self.will_read_pages(stride);
         }
-        self.read(block, Check::Once).map(|block| block.part(&block))
     }
 
-    /// Reads a block of any length in little memory. The pieces count only if this succeeds.
-    pub(crate) fn read_pieces(&self, block: BlockRef, sink: &mut Sink<'_>) -> Result<()> {
-        let range = byte_range(&self.pages_of(block)?);
+    /// Reads a block or a long value in little memory. The pieces count only if this succeeds.
+    pub(crate) fn read_pieces(
+        &self,
+        stored: impl Into<ValueRef>,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let stored = stored.into();
+        self.pages_of(stored)?;
         let mut crc = crc32fast::Hasher::new();
-        let mut left = block.len();
-        self.file.read_pieces(range.start as u64..range.end as u64, |_, piece| {
+        let mut left = stored.len();
+        self.file.read_pieces(stored.bytes(), |_, piece| {
             crc.update(piece);
             let used = &piece[..left.min(piece.len())];
             left -= used.len();
             sink(used)
         })?;
-        self.check_crc(block, crc.finalize())
+        self.check_crc(stored, crc.finalize())
     }
 
-    fn pages_of(&self, block: BlockRef) -> Result<Range<PageNo>> {
-        let pages = block.pages();
-        if block.is_none() || pages.start < FIRST_DATA_PAGE || pages.end > self.end {
-            return Err(self.damaged(block, "a pointer leads outside the file"));
+    #[inline]
+    fn pages_of(&self, stored: ValueRef) -> Result<Range<PageNo>> {
+        let pages = stored.pages();
+        if stored.len() == 0 || pages.start < FIRST_DATA_PAGE || pages.end > self.end {
+            return Err(self.damaged(stored, "a pointer leads outside the file"));
         }
         Ok(pages)
     }
 
-    fn check_crc(&self, block: BlockRef, crc: u32) -> Result<()> {
-        if crc != block.crc() {
-            return Err(self.damaged(block, "the checksum does not match"));
+    fn check_crc(&self, stored: ValueRef, crc: u32) -> Result<()> {
+        if crc != stored.crc() {
+            return Err(self.damaged(stored, "the checksum does not match"));
         }
         Ok(())
     }
 
-    /// The pages that the free map in `block` lists.
-    pub(crate) fn read_free_map(&self, block: BlockRef) -> Result<Extents> {
+    /// Reads the free map in `block`.
+    pub(crate) fn read_free_map(&self, block: BlockRef) -> Result<FreeMap> {
         if block.is_none() {
-            return Ok(Extents::default());
+            return Ok(FreeMap::default());
         }
-        Space::decode_map(&self.read(block, Check::Always)?, self.end)
+        FreeMap::decode(&self.read(block, Check::Always)?, self.end)
             .ok_or_else(|| self.malformed(block))
     }
 
     #[cold]
-    pub(crate) fn damaged(&self, block: BlockRef, problem: &'static str) -> Error {
-        Error::damaged(self.file.path(), block.place(), problem)
+    pub(crate) fn damaged(&self, stored: impl Into<ValueRef>, problem: &'static str) -> Error {
+        Error::damaged(self.file.path(), stored.into().place(), problem)
     }
 
     #[cold]
     pub(crate) fn malformed(&self, block: BlockRef) -> Error {
-        self.damaged(block, "the contents make no sense")
+        Error::damaged(self.file.path(), block.place(), "the contents make no sense")
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::error::Result;
 use crate::model::limits::PAGE_BYTES;
 use crate::model::order::{OwnedPosition, Position};
 use crate::model::record::Change;
-use crate::pager::{BlockRef, PageWriter};
+use crate::pager::{PageWriter, ValueRef};
 use crate::read::{Base, Start, View};
 use crate::table::{Changes, Plan, StoredTable};
 
@@ -69,7 +69,7 @@ impl Changes for Slice<'_> {
         self.stored.advance()
     }
 
-    fn write_value(&self, pager: &mut PageWriter) -> Result<BlockRef> {
+    fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
         self.stored.write_value(pager)
     }
 }

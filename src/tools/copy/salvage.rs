@@ -191,5 +191,5 @@ fn next_table(
     let table = read_table(pages, entry);
     let block = cursor.leaf_block();
     let table = table.and_then(|table| table.ok_or_else(|| pages.malformed(block)));
-    table.map(Some).map_err(|cause| Gap { block, ranks: rank..=rank, cause }.into())
+    table.map(Some).map_err(|cause| Gap { block: block.into(), ranks: rank..=rank, cause }.into())
 }

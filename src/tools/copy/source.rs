@@ -5,7 +5,7 @@ use crate::buffer::Overlay;
 use crate::model::error::Result;
 use crate::model::order::Position;
 use crate::model::record::{Change, Op};
-use crate::pager::{BlockRef, PageWriter};
+use crate::pager::{PageWriter, ValueRef};
 use crate::table::Changes;
 
 /// Removals pass through, and find nothing to remove in the copy.
@@ -51,7 +51,7 @@ impl Changes for Source<'_, '_> {
         Ok(())
     }
 
-    fn write_value(&self, pager: &mut PageWriter) -> Result<BlockRef> {
+    fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
         match self.is_logged_next {
             true => self.logged.write_value(pager),
             false => self.stored.write_value(pager),

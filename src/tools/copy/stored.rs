@@ -4,9 +4,9 @@ use super::Losses;
 use crate::model::error::Result;
 use crate::model::order::{Order, Span};
 use crate::model::record::{Change, Op, Pair, Record};
-use crate::pager::{BlockRef, Check, PageWriter};
+use crate::pager::{Check, PageWriter, ValueRef};
 use crate::read::{Start, View};
-use crate::table::{BucketCursor, Changes, Set, long_value_block, makes_sense, take_member};
+use crate::table::{BucketCursor, Changes, Set, makes_sense, take_member};
 use crate::tree::{Cursor, Gap};
 
 /// Holds one page of the table and one of a set. A long value stays where it is until written.
@@ -83,7 +83,12 @@ impl<'a> StoredChanges<'a> {
         let Some((at, entry, block)) = self.entries.next()? else { return self.open_next_bucket() };
         let rank = at.rank;
         if !makes_sense(entry, holds_sets) {
-            return Err(Gap { block, ranks: rank..=rank, cause: pages.malformed(block) }.into());
+            return Err(Gap {
+                block: block.into(),
+                ranks: rank..=rank,
+                cause: pages.malformed(block),
+            }
+            .into());
         }
         (self.rank, self.key_len) = (rank, entry.pair.key_len);
         entry.pair.bytes.clone_into(&mut self.pair);
@@ -103,9 +108,9 @@ impl<'a> StoredChanges<'a> {
             _ => {
                 // Once its writing has begun, a value can no longer be left out.
                 if let Losses::Listed(_) = self.losses {
-                    let block = long_value_block(value);
-                    let gap = |cause| Gap { block, ranks: rank..=rank, cause };
-                    pages.read_pieces(block, &mut |_| Ok(())).map_err(gap)?;
+                    let value = ValueRef::parse(value);
+                    let gap = |cause| Gap { block: value, ranks: rank..=rank, cause };
+                    pages.read_pieces(value, &mut |_| Ok(())).map_err(gap)?;
                 }
                 self.op = Some(Op::InsertSpilled);
             }
@@ -121,7 +126,7 @@ impl<'a> StoredChanges<'a> {
         self.next_bucket = last.checked_add(1);
         let trees = directory.trees(pages, bucket).map_err(|cause| {
             let block = directory.blocks().find(|&b| pages.read(b, Check::Always).is_err());
-            Gap { block: block.unwrap_or_default(), ranks: first..=last, cause }
+            Gap { block: block.unwrap_or_default().into(), ranks: first..=last, cause }
         })?;
         self.entries.enter(trees, bucket.span(), Span::onward(self.start.at));
         Ok(true)
@@ -155,11 +160,13 @@ impl Changes for StoredChanges<'_> {
         Ok(())
     }
 
-    fn write_value(&self, pager: &mut PageWriter) -> Result<BlockRef> {
+    fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
         let value = &self.pair[self.key_len..];
         match self.op {
-            Some(Op::InsertSpilled) => pager.copy(&self.view.base.pages, long_value_block(value)),
-            _ => pager.write(value),
+            Some(Op::InsertSpilled) => {
+                pager.copy_value(&self.view.base.pages, ValueRef::parse(value))
+            }
+            _ => pager.write_value(value),
         }
     }
 }

@@ -2,14 +2,15 @@
 //! free map.
 
 use std::collections::HashSet;
-use std::mem;
 use std::ops::{Range, RangeInclusive};
+use std::{iter, mem};
 
 use super::leaf::{check_lookups, entries_in_order};
 use crate::model::damage::{Affected, Damage, Place};
 use crate::model::error::{Error, Result};
+use crate::model::limits::PAGE_BYTES;
 use crate::model::order::Order;
-use crate::pager::{BlockRef, Extents, FIRST_DATA_PAGE, PageNo, PageReader};
+use crate::pager::{BlockRef, CellCounts, Extents, FIRST_DATA_PAGE, PageNo, PageReader, ValueRef};
 use crate::read::Base;
 use crate::table::walk::{Children, Visitor, Walk, Within};
 use crate::table::{Bucket, LargeSet, Set, StoredTable};
@@ -22,6 +23,8 @@ pub(super) struct Audit<'a> {
     found: Vec<Damage>,
     /// The pages of all blocks that were met so far.
     reached: Extents,
+    /// The cells that were met in shared pages. A page counts as reached once it is complete.
+    cells: CellCounts,
     /// Whether damage may have hidden blocks, which would then be taken for leaked.
     may_have_missed_blocks: bool,
     /// The keys that damage at the present block would put out of reach.
@@ -50,6 +53,7 @@ impl<'a> Audit<'a> {
             pages: &base.pages,
             found: Vec::new(),
             reached: Extents::default(),
+            cells: CellCounts::default(),
             may_have_missed_blocks: false,
             affects: None,
             order: Order::Bytes,
@@ -134,6 +138,8 @@ impl<'a> Audit<'a> {
         let root = &self.base.root;
         self.reach(root.free_map);
         let Some(free) = self.note(self.pages.read_free_map(root.free_map))? else { return Ok(()) };
+        self.check_dead_cells(&free.dead);
+        let free = free.pages;
         for run in self.reached.clone().extract(&free).runs() {
             self.note_pages(run, "it is both free and in use");
         }
@@ -148,14 +154,41 @@ impl<'a> Audit<'a> {
         Ok(())
     }
 
-    /// Records that `block` is in use, and says whether this is the first pointer to it.
-    fn reach(&mut self, block: BlockRef) -> bool {
-        let is_first = !self.reached.overlaps(&block.pages());
+    /// Checks that the dead cells of each shared page are all those that its values leave.
+    fn check_dead_cells(&mut self, dead: &CellCounts) {
+        let mut unmatched = Vec::new();
+        let live = mem::take(&mut self.cells);
+        let mut listed = dead.pages_from(PageNo(0)).peekable();
+        for (page, live_bytes) in live.pages_from(PageNo(0)) {
+            unmatched.extend(iter::from_fn(|| listed.next_if(|(other, _)| *other < page)));
+            let dead_bytes = listed.next_if(|(other, _)| *other == page).map_or(0, |dead| dead.1);
+            if live_bytes + dead_bytes != PAGE_BYTES as u64 {
+                unmatched.push((page, dead_bytes));
+            }
+            self.reach_pages(page..page.plus(1), page..page.plus(1));
+        }
+        if !self.may_have_missed_blocks {
+            for (page, _) in unmatched.into_iter().chain(listed) {
+                self.note_pages(page..page.plus(1), "the count of its dead cells is wrong");
+            }
+        }
+    }
+
+    /// Records that a block or a long value is in use, and says whether this is the first pointer to it.
+    fn reach(&mut self, stored: impl Into<ValueRef>) -> bool {
+        let stored = stored.into();
+        let completed = self.cells.add(stored.bytes());
+        self.reach_pages(stored.pages(), completed)
+    }
+
+    /// Records a use of `pages`, which leaves no room in the `completed` ones among them.
+    fn reach_pages(&mut self, pages: Range<PageNo>, completed: Range<PageNo>) -> bool {
+        let is_first = !self.reached.overlaps(&pages);
         if !is_first {
-            self.note_pages(block.pages(), "it is used twice");
+            self.note_pages(pages, "it is used twice");
             self.may_have_missed_blocks = true;
         }
-        self.reached.insert(block.pages());
+        self.reached.insert(completed);
         is_first
     }
 
@@ -209,10 +242,10 @@ impl Visitor for Audit<'_> {
         Ok(if is_sound { Children::Visit } else { Children::Skip })
     }
 
-    fn long_value(&mut self, key: &[u8], block: BlockRef) -> Result<()> {
+    fn long_value(&mut self, key: &[u8], value: ValueRef) -> Result<()> {
         self.set_affected_key(key);
-        if self.reach(block) {
-            self.note(self.pages.read_pieces(block, &mut |_| Ok(())))?;
+        if self.reach(value) {
+            self.note(self.pages.read_pieces(value, &mut |_| Ok(())))?;
         }
         Ok(())
     }

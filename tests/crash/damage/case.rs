@@ -11,7 +11,7 @@ use super::harm::{Harm, page_bytes};
 use super::specimen::Specimen;
 use crate::common::model::Bytes;
 use crate::digest::Digest;
-use crate::machine::{COPY_PATH, PATH, is_log};
+use crate::machine::{COPY_PATH, PAGE_BYTES, PATH, is_log};
 use crate::verdict::{Failure, Verdict, ensure};
 
 pub struct Case<'a> {
@@ -133,7 +133,8 @@ impl<'a> Case<'a> {
 
     /// Only a damaged parent, which holds its checksum, may hide a damaged page.
     fn check_each_page_is_reported(&self, reported: &[Damage]) -> Verdict {
-        for (&page, alone) in &self.specimen.used_pages {
+        for (bytes, alone) in &self.specimen.used {
+            let page = bytes.start / PAGE_BYTES;
             // A crash, too, leaves one copy of the root a step behind.
             let may_be_sound = page < 2 && matches!(self.harm, Harm::RollBackPage(_));
             let accounts_for = |damage: &Damage| {
@@ -141,9 +142,7 @@ impl<'a> Case<'a> {
                     || damage.affects.as_ref().zip(alone.affects.as_ref()).is_some_and(contains)
             };
             ensure!(
-                !self.changes(page_bytes(page))
-                    || may_be_sound
-                    || reported.iter().any(accounts_for),
+                !self.changes(bytes.clone()) || may_be_sound || reported.iter().any(accounts_for),
                 "page {page} is missing from {reported:?}"
             );
         }

@@ -14,7 +14,7 @@ use self::case::Case;
 use self::harm::Harm;
 use self::specimen::{Ending, Specimen};
 use crate::campaign::{Tally, run_seeds};
-use crate::machine::{PATH, READ_MODES, Setup};
+use crate::machine::{PAGE_BYTES, PATH, READ_MODES, Setup};
 use crate::operations::Operation::{self, *};
 use crate::verdict::{Context, OrPanic, Verdict};
 
@@ -79,9 +79,13 @@ fn the_affected_hashes_are_exactly_those_of_the_unreadable_keys() {
         let specimen =
             Specimen::new(setup, &[Open, Grow, Grow, Grow], Ending::Closed, 5).or_panic();
         let mut ranges = BTreeSet::new();
-        for (&page, damage) in &specimen.used_pages {
+        for (used, damage) in &specimen.used {
             let Some(affected) = &damage.affects else { continue };
-            let bytes = Harm::ZeroPage(page).apply(&specimen, PATH.as_ref());
+            let harm = match used.len() {
+                PAGE_BYTES => Harm::ZeroPage(used.start / PAGE_BYTES),
+                _ => Harm::Flip { offset: used.start, bits: 1 },
+            };
+            let bytes = harm.apply(&specimen, PATH.as_ref());
             let image = specimen.with_file(PATH.as_ref(), bytes.as_deref());
             let index = setup.options(&image).open_read_only(PATH).unwrap();
             let sound = specimen.reader.snapshot();

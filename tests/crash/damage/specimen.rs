@@ -1,18 +1,18 @@
 //! A sound index to damage, and what is known of it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hashindex::storage::sim::SimDisk;
-use hashindex::{Damage, Error, HashIndex};
+use hashindex::{Damage, Error, HashIndex, PageRole};
 
-use super::harm::Harm;
+use super::harm::{Harm, page_bytes};
 use crate::common::OnDisk;
 use crate::common::model::State;
 use crate::digest::Digest;
-use crate::machine::{Machine, PATH, Setup, erase_witness, is_log};
+use crate::machine::{Machine, PAGE_BYTES, PATH, Setup, erase_witness, is_log};
 use crate::operations::Operation::{self, *};
 use crate::verdict::{Verdict, ensure};
 
@@ -39,8 +39,9 @@ pub struct Specimen {
     pub last_states: Vec<Digest>,
     /// The one write to the log that nothing vouches for.
     pub last_write: Option<(PathBuf, Range<usize>)>,
-    /// For each page in use, what is reported when it alone is damaged.
-    pub used_pages: BTreeMap<usize, Damage>,
+    /// Bytes in use, and what is reported when they alone are damaged. They are a whole page, or one
+    /// byte in a page of long values, which may hold several and have dead cells between them.
+    pub used: Vec<(Range<usize>, Damage)>,
     pub reader: HashIndex,
 }
 
@@ -85,7 +86,7 @@ impl Specimen {
             state: machine.ledger.latest().clone(),
             last_states,
             last_write,
-            used_pages: BTreeMap::new(),
+            used: Vec::new(),
         };
         specimen.find_used_pages()?;
         Ok(specimen)
@@ -109,19 +110,34 @@ impl Specimen {
     fn find_used_pages(&mut self) -> Verdict {
         let stats = self.reader.stats()?;
         for page in 0..stats.pages as usize {
-            let bytes = Harm::FlipInPages(vec![page]).apply(self, PATH.as_ref());
-            let options = self.setup.options(&self.with_file(PATH.as_ref(), bytes.as_deref()));
-            match options.open_read_only(PATH).and_then(|index| index.verify()) {
-                Err(Error::Damaged(mut all)) => {
-                    ensure!(all.len() == 1, "damage to page {page} is reported as {all:?}");
-                    self.used_pages.insert(page, all.remove(0));
-                }
-                other => other?,
+            if self.reader.inspect_page(page as u32)?.role != PageRole::LongValue {
+                self.try_harm(page_bytes(page), Harm::FlipInPages(vec![page]))?;
+                continue;
+            }
+            // Each long value that reaches into the page has one of these bytes.
+            for offset in page_bytes(page).step_by(768).chain([page_bytes(page).end - 1]) {
+                self.try_harm(offset..offset + 1, Harm::Flip { offset, bits: 1 })?;
             }
         }
-        let (reported, used) = (self.used_pages.len() as u64, stats.pages - stats.free_pages);
+        let pages =
+            BTreeSet::from_iter(self.used.iter().map(|(bytes, _)| bytes.start / PAGE_BYTES));
+        let (reported, used) = (pages.len() as u64, stats.pages - stats.free_pages);
         ensure!(reported == used, "of {used} pages in use, damage is reported in {reported}");
         Ok(())
+    }
+
+    /// Takes `bytes` to be in use if `harm` to them is reported.
+    fn try_harm(&mut self, bytes: Range<usize>, harm: Harm) -> Verdict {
+        let harmed = harm.apply(self, PATH.as_ref());
+        let options = self.setup.options(&self.with_file(PATH.as_ref(), harmed.as_deref()));
+        match options.open_read_only(PATH).and_then(|index| index.verify()) {
+            Err(Error::Damaged(mut all)) => {
+                ensure!(all.len() == 1, "damage to {bytes:?} is reported as {all:?}");
+                self.used.push((bytes, all.remove(0)));
+                Ok(())
+            }
+            other => Ok(other?),
+        }
     }
 }
 

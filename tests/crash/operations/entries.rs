@@ -11,12 +11,13 @@ impl TableState {
         format!("key {number}").as_bytes().into()
     }
 
-    /// Some twenty fill a page. A few are long enough to get pages of their own.
+    /// Some twenty fill a page. Some are long values, which share pages or take several.
     pub fn any_pair(&self, rng: &mut Rng) -> (Bytes, Bytes) {
         let key = self.any_key(rng);
         let padding_bytes = match rng.u8(..150) {
             0 if !self.holds_sets() => rng.usize(12_300..17_000),
             1 => rng.usize(2000..5000),
+            2..12 if !self.holds_sets() => rng.usize(760..2200),
             _ => rng.usize(..400),
         };
         let mut value = [&key[..], &rng.u32(..).to_le_bytes()].concat();
