@@ -237,7 +237,7 @@ fn merge_members(
     let mut merge = Merge { pages, order: Order::Bytes, rewrite: Rewrite::Nothing, pager, out };
     match set {
         Set::Small(bytes) => {
-            merge.entries(Set::small_members(bytes).map(|m| Ok(member_entry(m))), None, edits)
+            merge.entries(Set::small_members(bytes).map(member_entry), None, edits)
         }
         Set::Large(set) => {
             merge.out.tally.entries = set.count;

@@ -1,10 +1,13 @@
 //! Building a tree from left to right, out of entries and of old subtrees that stay as they are.
 
+use std::ops::Range;
+
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::branch::{put_separator, separator};
 use super::level::{Level, Role};
+use super::ranked::RankedLeaf;
 use super::{Entry, Tree};
 use crate::model::error::Result;
 use crate::model::limits::PAGE_BYTES;
@@ -137,6 +140,24 @@ impl Builder {
     ) -> Result<()> {
         self.leaves.push(rank, &[entry.pair.bytes], entry.pair.key_len, entry.is_external);
         self.cut_if_due(pager)
+    }
+
+    /// Pushes some of a leaf's entries as they are.
+    #[inline]
+    pub(super) fn push_run(
+        &mut self,
+        pager: &mut PageWriter,
+        leaf: &RankedLeaf<'_>,
+        run: Range<usize>,
+    ) -> Result<()> {
+        match leaf.node().uniform_run(run.clone()) {
+            Some((bytes, key_len, entry_len)) => {
+                self.leaves.push_uniform(&leaf.ranks()[run], bytes, key_len, entry_len);
+                self.cut_if_due(pager)
+            }
+            None => (run.map_while(|index| leaf.get(index)))
+                .try_for_each(|(rank, entry)| self.push(pager, rank, entry)),
+        }
     }
 
     /// As [`Self::push`], for a key and a value that lie apart.

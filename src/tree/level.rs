@@ -111,6 +111,26 @@ impl Level {
         self.items.push(Item { rank, start, len: self.bytes.len() as u32 - start, shape });
     }
 
+    /// Pushes an entry of one shape for each of the ranks. They lie end to end in `bytes`.
+    #[inline]
+    pub(super) fn push_uniform(
+        &mut self,
+        ranks: &[u64],
+        bytes: &[u8],
+        key_len: usize,
+        entry_len: usize,
+    ) {
+        let (start, len, shape) = (self.bytes.len() as u32, entry_len as u32, key_len as u32);
+        let items = ranks.iter().enumerate();
+        self.items.extend(items.map(|(n, &rank)| Item {
+            rank,
+            start: start + n as u32 * len,
+            len,
+            shape,
+        }));
+        self.bytes.extend_from_slice(bytes);
+    }
+
     pub(super) fn entry(&self, index: usize) -> Entry<'_> {
         let item = self.items[index];
         let bytes = &self.bytes[item.start as usize..][..item.len as usize];

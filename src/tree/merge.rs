@@ -2,9 +2,10 @@
 //!
 //! The merge frees each block that it opens, and keeps every other subtree by pointing to it.
 
+use super::ranked::RankedLeaf;
 use super::{Builder, Entry, Node, Tree};
 use crate::model::error::Result;
-use crate::model::order::{Order, Position, Span};
+use crate::model::order::{Order, Position, Span, same_bytes};
 use crate::pager::{Check, PageReader, PageWriter};
 
 /// Edits in ascending order, at most one for each position.
@@ -74,8 +75,8 @@ impl Merge<'_> {
         let page = Node::parse(&block).ok_or_else(malformed)?;
         self.retire(tree, page);
         if tree.height == 0 {
-            let entries = (0..page.len()).map(|index| page.entry(index).ok_or_else(malformed));
-            return self.entries(entries, span.end, edits);
+            let ranked = RankedLeaf::of(page, self.order).ok_or_else(malformed)?;
+            return self.leaf(&ranked, span.end, edits);
         }
         if matches!(self.rewrite, Rewrite::AlongEdits | Rewrite::Everything) {
             pages.will_read((0..page.len()).filter_map(|index| page.child_block(index)));
@@ -119,31 +120,56 @@ impl Merge<'_> {
         }
     }
 
+    /// Pushes a leaf's entries, with the edits that lie before `end`. The runs between edits are
+    /// copied whole.
+    fn leaf(
+        &mut self,
+        leaf: &RankedLeaf<'_>,
+        end: Option<Position<'_>>,
+        edits: &mut impl Edits,
+    ) -> Result<()> {
+        let mut first = 0;
+        loop {
+            let edited_rank = edits.next().map_or(u64::MAX, |next| next.rank);
+            let run = leaf.run_below(first, edited_rank);
+            if !run.is_empty() {
+                self.out.push_run(self.pager, leaf, run.clone())?;
+            }
+            let Some((rank, entry)) = leaf.get(run.end) else {
+                return self.insert_before(end, edits);
+            };
+            let at = Position { rank, key: entry.pair.key() };
+            first = run.end + 1;
+            match edits.next() {
+                Some(next) if next.rank == rank && same_bytes(next.key, at.key) => {
+                    edits.apply(Some(entry), self.out, self.pager)?;
+                }
+                Some(next) if next < at => {
+                    edits.apply(None, self.out, self.pager)?;
+                    // The edit was a new key, so the entry starts the next run.
+                    first = run.end;
+                }
+                _ => self.out.push(self.pager, rank, entry)?,
+            }
+        }
+    }
+
     /// Pushes sorted entries, with the edits that lie before `end`.
     #[inline]
     pub(crate) fn entries<'e>(
         &mut self,
-        entries: impl Iterator<Item = Result<Entry<'e>>>,
+        entries: impl Iterator<Item = Entry<'e>>,
         end: Option<Position<'_>>,
         edits: &mut impl Edits,
     ) -> Result<()> {
-        let rank_of_next = |edits: &dyn Edits| edits.next().map_or(u64::MAX, |next| next.rank);
-        let mut next_rank = rank_of_next(edits);
         for entry in entries {
-            let entry = entry?;
             let at = self.order.position(entry.pair.key());
-            if at.rank >= next_rank {
-                self.insert_before(Some(at), edits)?;
-                let is_edited = edits.next() == Some(at);
-                if is_edited {
-                    edits.apply(Some(entry), self.out, self.pager)?;
-                }
-                next_rank = rank_of_next(edits);
-                if is_edited {
-                    continue;
-                }
+            self.insert_before(Some(at), edits)?;
+            if edits.next() == Some(at) {
+                edits.apply(Some(entry), self.out, self.pager)?;
+            } else {
+                self.out.push(self.pager, at.rank, entry)?;
             }
-            self.out.push(self.pager, at.rank, entry)?;
         }
         self.insert_before(end, edits)
     }

@@ -17,6 +17,7 @@ mod lockstep;
 mod lookup;
 mod merge;
 mod node;
+mod ranked;
 mod relocate;
 mod tags;
 mod walk;

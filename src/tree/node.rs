@@ -129,6 +129,15 @@ impl<'a> Node<'a> {
         Some((start..end, key_len, is_external))
     }
 
+    /// In a node without slots: the bytes of these entries, and the length of each key and entry.
+    #[inline]
+    pub(super) fn uniform_run(&self, run: Range<usize>) -> Option<(&'a [u8], usize, usize)> {
+        let NodeHeader { key_len, entry_len, .. } = *self.header;
+        let (key_len, entry_len) = (usize::from(key_len.get()), usize::from(entry_len.get()));
+        let bytes = self.body.get(run.start * entry_len..run.end * entry_len)?;
+        self.slots.is_empty().then_some((bytes, key_len, entry_len))
+    }
+
     #[inline(always)]
     pub(crate) fn entry(&self, index: usize) -> Option<Entry<'a>> {
         let (range, key_len, is_external) = self.place(index)?;
