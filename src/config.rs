@@ -3,18 +3,21 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::buffer::{BYTES_PER_ENTRY, Load};
 use crate::model::error::{Error, Result};
 use crate::model::geometry::Geometry;
 use crate::model::limits::{DEFAULT_MEMORY_BYTES, MAX_LOG_BYTES, MIN_MEMORY_BYTES, check_memory};
-use crate::pager::{PageNo, PageReader};
+use crate::pager::{CacheBudget, PageNo, PageReader};
+use crate::pool::{Lease, MIN_LEASE_BYTES, Pool};
 use crate::storage::{File, FileSystem, IndexFiles, Storage};
 use crate::sync::core_count;
 use crate::wal::{FRAME_BYTES, TailSize};
 
 /// The most of a mapped log that may be unsynced, and so must be in memory.
 const MAX_UNSYNCED_BYTES: usize = 4 << 20;
+const BUDGET_PER_UNSYNCED_BYTE: usize = 16;
 
 /// A thread that builds pages takes up to 1.5 MiB, out of the share of the budget that buffers leave.
 const BUDGET_PER_MERGE_THREAD: usize = 48 << 20;
@@ -33,6 +36,12 @@ pub enum Durability {
     Flushed,
     /// In memory, until a later commit or `sync` writes it, or up to a megabyte waits.
     Deferred,
+}
+
+impl Durability {
+    pub(crate) fn stronger(self, other: Self) -> Self {
+        if self == Self::Synced || other == Self::Deferred { self } else { other }
+    }
 }
 
 /// How pages are read.
@@ -71,6 +80,10 @@ pub(crate) struct Config {
     pub(crate) memory_bytes: usize,
     /// If not, a read-only handle takes what its writer's log needs.
     pub(crate) is_budget_chosen: bool,
+    pub(crate) pool: Option<Arc<Pool>>,
+    /// One writer's part of the pool. It stands in for `memory_bytes` wherever buffers are concerned.
+    pub(crate) lease: Option<Arc<Lease>>,
+    pub(crate) sync_interval: Option<Duration>,
     pub(crate) read_mode: ReadMode,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) keep_log: bool,
@@ -88,6 +101,9 @@ impl Default for Config {
             durability: Durability::default(),
             memory_bytes: DEFAULT_MEMORY_BYTES,
             is_budget_chosen: false,
+            pool: None,
+            lease: None,
+            sync_interval: None,
             read_mode: ReadMode::default(),
             checkpoints: Checkpoints::default(),
             keep_log: false,
@@ -102,7 +118,28 @@ impl Config {
     /// The files of the index at `path`. Every opening starts here, so this checks the choices too.
     pub(crate) fn files_at(&self, path: &Path) -> Result<IndexFiles> {
         check_memory(self.memory_bytes)?;
+        if let Some(pool) = &self.pool {
+            check_memory(pool.memory_bytes)?;
+            pool.process.check(path)?;
+        }
         IndexFiles::new(self.storage.clone(), path)
+    }
+
+    /// The choices for one writer, with a lease of its own if it is in a pool.
+    pub(crate) fn for_writer(self) -> Self {
+        let most_bytes = if self.is_budget_chosen { self.memory_bytes } else { usize::MAX };
+        Self { lease: self.pool.as_ref().map(|pool| pool.lease(most_bytes)), ..self }
+    }
+
+    /// The budget as it is now.
+    #[inline]
+    pub(crate) fn budget_bytes(&self) -> usize {
+        self.lease.as_ref().map_or(self.memory_bytes, |lease| lease.bytes().max(MIN_LEASE_BYTES))
+    }
+
+    /// How much the copies of submitted batches may take.
+    pub(crate) fn submitted_bytes(&self) -> usize {
+        (self.memory_bytes / 16).min(MAX_UNSYNCED_BYTES)
     }
 
     pub(crate) fn uses_maps(&self) -> bool {
@@ -111,7 +148,13 @@ impl Config {
 
     pub(crate) fn open_pages(&self, file: Arc<File>, end: PageNo) -> PageReader {
         let map = self.uses_maps().then_some(self.geometry.min_map_bytes);
-        PageReader::open(file, end, map, self.memory_bytes / 2)
+        let of_pool = self.pool.as_ref().map(|pool| pool.cache_budget.clone());
+        PageReader::open(
+            file,
+            end,
+            map,
+            of_pool.unwrap_or(CacheBudget::each(self.memory_bytes / 2)),
+        )
     }
 
     /// Lets the host sync its log up to `position`, before anything that rests on that is stored.
@@ -128,7 +171,7 @@ impl Config {
     pub(crate) fn merge_threads(&self) -> usize {
         match self.checkpoints {
             Checkpoints::Background => {
-                (1 + self.memory_bytes / BUDGET_PER_MERGE_THREAD).min(core_count())
+                (1 + self.budget_bytes() / BUDGET_PER_MERGE_THREAD).min(core_count())
             }
             Checkpoints::Manual => 1,
         }
@@ -137,13 +180,13 @@ impl Config {
     /// How much of the log may wait to be written.
     #[inline]
     pub(crate) fn tail_bytes(&self) -> usize {
-        self.geometry.log_tail_bytes.min(self.memory_bytes / 32)
+        self.geometry.log_tail_bytes.min(self.budget_bytes() / 32)
     }
 
     #[inline]
     pub(crate) fn tail_size(&self, is_mapped: bool) -> TailSize {
         let most_bytes = match is_mapped {
-            true => (self.memory_bytes / 16).min(MAX_UNSYNCED_BYTES),
+            true => (self.budget_bytes() / BUDGET_PER_UNSYNCED_BYTE).min(MAX_UNSYNCED_BYTES),
             false => self.buffer_capacity(false).log_bytes + FRAME_BYTES,
         };
         TailSize { usual_bytes: self.tail_bytes(), most_bytes }
@@ -151,7 +194,24 @@ impl Config {
 
     /// How much the budget lets each of the two generations hold.
     pub(crate) fn buffer_capacity(&self, is_mapped: bool) -> Load {
-        capacity_within(self.memory_bytes, is_mapped)
+        capacity_within(self.budget_bytes(), is_mapped)
+    }
+
+    /// The lease that a generation needs for `load`, of which `unsynced_bytes` are to stay in memory.
+    /// It is `None` outside a pool, and where the present lease will do.
+    pub(crate) fn lease_for(
+        &self,
+        load: Load,
+        unsynced_bytes: usize,
+        is_mapped: bool,
+    ) -> Option<usize> {
+        let lease = self.lease.as_ref()?;
+        let for_tail = BUDGET_PER_UNSYNCED_BYTE * unsynced_bytes.min(MAX_UNSYNCED_BYTES);
+        let doubling = std::iter::successors(Some(MIN_LEASE_BYTES), |bytes| bytes.checked_mul(2));
+        let has_room =
+            |&bytes: &usize| bytes >= for_tail && load.fits_in(capacity_within(bytes, is_mapped));
+        let will_do = lease.bytes() > 0 && has_room(&lease.bytes());
+        (!will_do).then(|| { doubling }.find(has_room).unwrap_or(usize::MAX))
     }
 
     /// How much a generation may take before it is frozen. A log of a quarter of the index

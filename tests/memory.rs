@@ -7,7 +7,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hashindex::kind::Multi;
-use hashindex::{Batch, BulkOptions, Durability, HashIndex, ReadMode};
+use hashindex::{Batch, BulkOptions, Durability, HashIndex, MemoryPool, ReadMode};
 
 struct Counting;
 
@@ -100,6 +100,20 @@ fn the_heap_stays_within_the_budget() {
         roomy.open(&path).unwrap().commit(&huge).unwrap();
         measure(&format!("recovery of a larger budget's log, {mode:?}"), &mut || {
             assert!(options.open(&path).unwrap().recovery().is_some())
+        });
+    }
+    for mode in [ReadMode::Mapped, ReadMode::Positioned] {
+        let options = HashIndex::options().memory_pool(&MemoryPool::new(budget)).read_mode(mode);
+        let options = options.durability(Durability::Deferred);
+        measure(&format!("twenty indexes in a pool, {mode:?}"), &mut || {
+            let open = |n| options.open_or_create(folder.path().join(format!("{mode:?}{n}")));
+            let indexes = Vec::from_iter((0..20).map(|n| open(n).unwrap()));
+            indexes.iter().for_each(|index| ingest(index, 0..part / 20));
+            for index in &indexes {
+                assert!(
+                    (0..part / 20).step_by(8).all(|n| index.contains_key(n.to_be_bytes()).unwrap())
+                );
+            }
         });
     }
     assert_eq!(excesses, [""; 0]);

@@ -1,5 +1,5 @@
 //! Criterion benchmarks: the hash index, the B-tree and the B-tree over hash side by side, and
-//! then multimaps and files of many tables. Summary tables follow at the end.
+//! then concurrent writers, multimaps and files of many tables. Summary tables follow at the end.
 //!
 //! Every answer is checked, and a fixture is built only if a selected benchmark needs it.
 
@@ -10,6 +10,7 @@ mod reads;
 mod suite;
 mod summary;
 mod tables;
+mod writers;
 mod writes;
 
 fn main() {
@@ -17,6 +18,7 @@ fn main() {
     reads::run(&mut suite);
     order::run(&mut suite);
     writes::run(&mut suite);
+    writers::run(&mut suite);
     multimaps::run(&mut suite);
     tables::run(&mut suite);
     suite.finish();

@@ -249,9 +249,10 @@ impl HashIndex {
         Ok(begun.map(|begun| Transaction::new(&self.table.handle, begun)))
     }
 
-    /// Makes all earlier commits durable.
+    /// Makes all earlier commits durable, and the submitted ones too.
     pub fn sync(&self) -> Result<()> {
-        self.engine().journal().sync()
+        let journal = self.engine().journal();
+        journal.follow_submissions().and_then(|()| journal.sync())
     }
 
     /// The host's position that the last commit or load with one carried. Right after opening,

@@ -3,12 +3,13 @@
 use std::any::TypeId;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::storage::{FileSystem, Storage};
-use crate::{Checkpoints, Durability, HashIndex, ReadMode, Result};
+use crate::{Checkpoints, Durability, HashIndex, MemoryPool, ReadMode, Result};
 
 /// The choices for one opening of an index. Only the hash secret is stored in the file.
 ///
@@ -49,6 +50,21 @@ impl Options {
     /// [`OverBudget`](crate::Error::OverBudget), and otherwise it takes what the log needs.
     pub fn memory_bytes(mut self, memory_bytes: usize) -> Self {
         (self.0.memory_bytes, self.0.is_budget_chosen) = (memory_bytes, true);
+        self
+    }
+
+    /// Has the index take its memory and its threads from `pool`. A budget that is
+    /// [chosen](Self::memory_bytes) as well is then the most that it takes.
+    pub fn memory_pool(mut self, pool: &MemoryPool) -> Self {
+        self.0.pool = Some(pool.0.clone());
+        self
+    }
+
+    /// Has a thread sync the log at most `interval` after a commit that was not synced, which bounds
+    /// what a crash can lose. By default no timer does. If that sync fails, writes stop.
+    pub fn sync_every(mut self, interval: Duration) -> Self {
+        // A longer time could not be added to the clock's.
+        self.0.sync_interval = Some(interval.min(Duration::from_secs(u32::MAX.into())));
         self
     }
 
@@ -150,6 +166,8 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("durability", &self.0.durability)
             .field("memory_bytes", &self.0.memory_bytes)
+            .field("memory_pool", &self.0.pool.clone().map(MemoryPool))
+            .field("sync_every", &self.0.sync_interval)
             .field("read_mode", &self.0.read_mode)
             .field("checkpoints", &self.0.checkpoints)
             .field("keep_log", &self.0.keep_log)

@@ -76,6 +76,11 @@ impl Indexer {
         }
     }
 
+    /// Lets the buffer grow further.
+    pub(crate) fn raise_limit(&mut self, most_entries: usize) {
+        (self.most_entries, self.larger) = (most_entries, None);
+    }
+
     pub(crate) fn buffer(&self) -> &Buffer {
         &self.buffer
     }

@@ -5,6 +5,7 @@
 //! log is replayed over the slices that were merged, which does no harm.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Engine;
 use crate::buffer::Buffer;
@@ -83,23 +84,24 @@ impl Engine {
             return;
         }
         let engine = self.clone();
-        if let Err(error) = self.checkpointer.start(move || engine.checkpoint_in_background()) {
+        let step = move || engine.checkpoint_in_background().then_some(Duration::ZERO);
+        if let Err(error) = self.workers.checkpoint.start(self.owner(), Duration::ZERO, step) {
             self.journal.end_checkpointing(true);
             log::warn!("commits will checkpoint, as no thread starts: {error}");
         }
     }
 
-    fn checkpoint_in_background(&self) {
-        let last_step = loop {
-            let step = self.checkpoint_step();
-            if self.journal.end_checkpointing(step.is_err()) {
-                break step;
-            }
-        };
+    /// Does one step, and says whether more are due.
+    fn checkpoint_in_background(&self) -> bool {
+        let last_step = self.checkpoint_step();
+        if !self.journal.end_checkpointing(last_step.is_err()) {
+            return true;
+        }
         if let Err(error) = last_step.and_then(|_| self.shrink_if_mostly_free())
             && !matches!(error, Error::Closed { .. })
         {
             log::error!("the checkpoint of {} stopped: {error}", self.path().display());
         }
+        false
     }
 }

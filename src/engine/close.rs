@@ -23,11 +23,14 @@ impl Engine {
         self.journal.close(&turn);
         let released = store.take();
         drop((store, step));
-        self.checkpointer.join();
+        self.workers.checkpoint.cancel(self.owner());
+        self.end_lease();
         let released = released.map_or(Ok(()), Store::release);
-        // The upkeep may be waiting for the turn.
+        // The upkeep and the submissions may be waiting for the turn.
         drop(turn);
-        self.upkeep.join();
+        self.workers.upkeep.cancel(self.owner());
+        self.workers.sync.cancel(self.owner());
+        self.workers.submit.finish(self.owner());
         finished.and(released)
     }
 

@@ -18,7 +18,7 @@ impl Engine {
     ) -> Result<()> {
         loop {
             let need = match self.journal.commit(&mut turn, commit, durability)? {
-                Outcome::Done(Due { root: false, upkeep: false }) => return Ok(()),
+                Outcome::Done(due) if due == Due::default() => return Ok(()),
                 Outcome::Done(due) => return self.do_what_is_due(due),
                 Outcome::Needs(need) => need,
             };
@@ -26,6 +26,7 @@ impl Engine {
             match need {
                 Need::Credit if self.commit_without_log(turn, commit)? => return Ok(()),
                 Need::Credit => self.journal.set_credit(self.make_space(turn, commit)?),
+                Need::Memory(wanted_bytes) => self.grow_lease(turn, wanted_bytes),
                 Need::Generation => self.start_generation(turn)?,
                 Need::CheckpointStep => _ = self.journal.stalled(|| self.checkpoint_step())?,
                 Need::DirectMerge => return self.merge_directly(turn, commit),
@@ -34,9 +35,12 @@ impl Engine {
     }
 
     #[cold]
-    fn do_what_is_due(self: &Arc<Self>, due: Due) -> Result<()> {
+    pub(super) fn do_what_is_due(self: &Arc<Self>, due: Due) -> Result<()> {
         if due.upkeep {
             self.start_upkeep();
+        }
+        if let Some(interval) = self.config.sync_interval.filter(|_| due.sync) {
+            self.sync_later(interval)?;
         }
         // Whoever holds the store is not waited for: its root will do.
         if !due.root || self.store.is_locked() {

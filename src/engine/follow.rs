@@ -43,6 +43,7 @@ impl Engine {
         if self.journal.is_read_only() {
             let Self { journal, config, files, .. } = self;
             Follower { journal, config, files }.follow(Reach::Recent)?;
+            self.charge_replayed_logs();
         }
         Ok(())
     }

@@ -15,25 +15,25 @@ mod compact;
 mod first_commit;
 mod follow;
 mod inspect;
+mod lease;
 mod load;
 mod open;
 mod oversized;
 mod repack;
 mod space;
+mod submit;
 mod tables;
 mod upkeep;
-mod worker;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-
-use worker::Worker;
+use std::sync::{Arc, Weak};
 
 use crate::config::Config;
 use crate::journal::{Journal, Recovery, RootChange, SyncedLog, Turn};
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
+use crate::pool::{Lease, Member, Owner, Workers};
 use crate::storage::{File, IndexFiles};
 use crate::store::{Store, Unmerged};
 use crate::sync::{Mutex, MutexGuard};
@@ -52,7 +52,9 @@ pub(crate) struct Engine {
     store: Mutex<Option<Store>>,
     /// Whether the last writer closed after a single commit, and this one has made none yet.
     may_skip_log: AtomicBool,
-    checkpointer: Worker,
+    workers: Arc<Workers>,
+    /// What a read-only handle has taken from its pool. A writer's lease is in its choices.
+    reader_lease: Option<Arc<Lease>>,
     upkeep: upkeep::Upkeep,
 }
 
@@ -68,7 +70,10 @@ impl Engine {
             log::warn!("dropped a torn write at the end of the log of {}", files.path().display());
         }
         let base = journal.base();
-        Arc::new(Self {
+        let pool = config.pool.as_ref();
+        let engine = Arc::new(Self {
+            workers: pool.map_or_else(Workers::for_one_index, |pool| pool.workers.clone()),
+            reader_lease: pool.filter(|_| store.is_none()).map(|pool| pool.lease(0)),
             config,
             files,
             hasher: base.hasher.clone(),
@@ -78,9 +83,22 @@ impl Engine {
             checkpoint: Mutex::new(None),
             store: Mutex::new(store),
             may_skip_log: false.into(),
-            checkpointer: Worker::new("hashindex-checkpoint"),
             upkeep: upkeep::Upkeep::new(),
-        })
+        });
+        engine.charge_replayed_logs();
+        engine
+    }
+
+    /// Lets the pool take this writer's lease back. Requires that the opening is complete.
+    fn join_pool(self: Arc<Self>) -> Arc<Self> {
+        if let Some(lease) = &self.config.lease {
+            lease.held_by(Arc::downgrade(&self) as Weak<dyn Member>);
+        }
+        self
+    }
+
+    fn owner(&self) -> Owner {
+        Owner(std::ptr::from_ref(self).addr())
     }
 
     #[inline(always)]

@@ -16,6 +16,9 @@ use crate::storage::{File, IndexFiles, OpenMode, Replaces};
 use crate::store::{NewFile, Root, Store};
 use crate::wal::{LogFile, Reach};
 
+/// A budget of this many times a log's size has room to replay it, unless its records are very short.
+const BUDGET_PER_LOGGED_BYTE: u64 = 8;
+
 impl Engine {
     pub(crate) fn open_or_create(path: &Path, config: Config) -> Result<Arc<Self>> {
         let files = config.files_at(path)?;
@@ -33,13 +36,19 @@ impl Engine {
         let config = file.config().clone();
         let (store, files) = file.finish()?;
         let journal = Journal::writable(store.base().clone(), store.witness(), config.clone());
-        Ok(Self::new(config, files, journal, Some(store), None))
+        Ok(Self::new(config, files, journal, Some(store), None).join_pool())
     }
 
     pub(crate) fn open(path: &Path, config: Config) -> Result<Arc<Self>> {
-        let files = config.files_at(path)?;
+        let (files, config) = (config.files_at(path)?, config.for_writer());
         let (lock, logs) = (files.lock()?, files.find_logs()?);
         let mut store = Store::open(lock, config.clone())?;
+        if let Some(lease) =
+            config.lease.as_ref().filter(|_| store.base().root.logs().next().is_some())
+        {
+            let log_bytes = logs.iter().map(File::size).sum::<Result<u64>>()?;
+            lease.grow(usize::try_from(BUDGET_PER_LOGGED_BYTE * log_bytes).unwrap_or(usize::MAX));
+        }
         let journal = Journal::writable(store.base().clone(), store.witness(), config.clone());
         let recovery = recover(&journal, &mut store, &files)?;
         set_foreign_logs_aside(&files, &store.base().root, logs)?;
@@ -53,7 +62,7 @@ impl Engine {
         if engine.can_merge_logs() {
             engine.start_background_checkpoint();
         }
-        Ok(engine)
+        Ok(engine.join_pool())
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, Worker};
+use super::Engine;
 use crate::config::Checkpoints;
 use crate::model::error::Result;
 use crate::model::limits::PAGE_BYTES;
@@ -24,9 +24,8 @@ const QUIET_BYTES: u64 = 64 << 10;
 /// A checkpoint is due once it would free this much, and an eighth of the file.
 const LEAST_FREED_BYTES: u64 = 16 << 20;
 
-/// The thread, and what its rounds have found.
+/// What the rounds have found.
 pub(super) struct Upkeep {
-    worker: Worker,
     freed: Mutex<Freed>,
 }
 
@@ -41,11 +40,7 @@ struct Freed {
 
 impl Upkeep {
     pub(super) fn new() -> Self {
-        Self { worker: Worker::new("hashindex-upkeep"), freed: Mutex::new(Freed::default()) }
-    }
-
-    pub(super) fn join(&self) {
-        self.worker.join();
+        Self { freed: Mutex::new(Freed::default()) }
     }
 
     /// Whether the log has left so much of the file unused that a checkpoint is due. Its size cannot
@@ -72,28 +67,29 @@ impl Upkeep {
 impl Engine {
     /// If no thread starts, `len` does its own counting, and space waits for the next checkpoint.
     pub(super) fn start_upkeep(self: &Arc<Self>) {
-        let engine = self.clone();
-        if self.config.checkpoints == Checkpoints::Background
-            && let Err(error) = self.upkeep.worker.start(move || engine.keep_up())
-        {
+        if self.config.checkpoints == Checkpoints::Manual {
+            return;
+        }
+        let Some(mut start) = self.journal.watch(None) else { return };
+        let (engine, mut has_warned) = (self.clone(), false);
+        let step =
+            move || engine.keep_up(start, &mut has_warned).map(|next| start = next).map(|()| PAUSE);
+        if let Err(error) = self.workers.upkeep.start(self.owner(), PAUSE, step) {
             log::warn!("no thread starts for the upkeep of {}: {error}", self.path().display());
         }
     }
 
-    fn keep_up(&self) {
-        // The end of the log as of the last round, if that found the whole index at rest.
-        let mut rested_at = None;
-        let mut has_warned = false;
-        while let Some(logged) = self.journal.next_round(rested_at, PAUSE) {
-            let is_at_rest = logged.is_empty() && !self.journal.has_frozen();
-            rested_at = is_at_rest.then_some(logged.end);
-            if let Err(error) = self.run_round(logged)
-                && self.journal.check_writable().is_ok()
-                && !std::mem::replace(&mut has_warned, true)
-            {
-                log::warn!("the upkeep of {} failed: {error}", self.path().display());
-            }
+    /// Runs a round for what has been logged since `start`. Returns the next one's start, if there is one.
+    fn keep_up(&self, start: Lsn, has_warned: &mut bool) -> Option<Lsn> {
+        let logged = start..self.journal.watch(None)?;
+        let rested_at = (logged.is_empty() && !self.journal.has_frozen()).then_some(logged.end);
+        if let Err(error) = self.run_round(logged)
+            && self.journal.check_writable().is_ok()
+            && !std::mem::replace(has_warned, true)
+        {
+            log::warn!("the upkeep of {} failed: {error}", self.path().display());
         }
+        self.journal.watch(rested_at)
     }
 
     fn run_round(&self, logged: Range<Lsn>) -> Result<()> {
@@ -136,7 +132,7 @@ mod tests {
         for keys in [0..20_000_u64, 10_000..30_000] {
             keys.clone().for_each(|key| index.insert(key.to_le_bytes(), "").unwrap());
             // The thread ends after a round in which nothing was written.
-            index.engine().upkeep.join();
+            index.engine().workers.upkeep.finish(index.engine().owner());
             assert!(steps_of(|| assert_eq!(index.len().unwrap(), keys.end)) < 100);
         }
     }

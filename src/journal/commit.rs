@@ -33,6 +33,8 @@ pub(crate) enum Outcome {
 pub(crate) enum Need {
     /// A [`Credit`] that covers it.
     Credit,
+    /// A lease of so many bytes, if the pool has them.
+    Memory(usize),
     /// A new active generation.
     Generation,
     /// Progress of a checkpoint that no thread is running.
@@ -42,12 +44,14 @@ pub(crate) enum Need {
 }
 
 /// The work that a commit has made due.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Due {
     /// A root should record how far the log is synced.
     pub(crate) root: bool,
-    /// The upkeep should start, and [watch](Journal::next_round) the commits.
+    /// The upkeep should start, and [watch](Journal::watch) the commits.
     pub(crate) upkeep: bool,
+    /// The timer should be set that [syncs](Journal::sync_as_scheduled) the log.
+    pub(crate) sync: bool,
 }
 
 /// What may be logged before the volume's free space is looked at again.
@@ -93,6 +97,9 @@ impl Journal {
         durability: Durability,
     ) -> Result<Outcome> {
         self.check_caller()?;
+        if turn.is_none() && !commit.is_submitted {
+            self.follow_submissions()?;
+        }
         let mut state = self.lock_for_commit(durability, turn.is_some());
         let is_ready = (turn.is_some() || state.turns.is_open())
             && state.credit.covers(commit)
@@ -105,6 +112,7 @@ impl Journal {
             if let Some(need) = state.wait_for_room(commit)? {
                 return Ok(Outcome::Needs(need));
             }
+            state.was_refused_memory = false;
         }
         state.check_commit(commit)?;
         state.credit.bytes -= commit.logged_bytes().min(state.credit.bytes);
@@ -113,14 +121,40 @@ impl Journal {
                 turn.end(&mut state);
             }
             state.apply(commit, durability).map_err(|error| state.stop(error))?;
-            state.wait_for_durability(durability)?;
+            let end = state.applied();
+            if commit.is_submitted {
+                state.submitted = end;
+                if durability == Durability::Synced {
+                    state.awaited = end;
+                }
+                return Ok(Outcome::Done(Due::default()));
+            }
+            state.wait_for_durability(end, durability)?;
         } else {
             // It is read through the map from the start, so not even a transaction may see it
             // before it is synced.
             state.apply_unkept(commit).map_err(|error| state.stop(error))?;
-            state.wait_for_durability(Durability::Synced)?;
+            let end = state.applied();
+            state.wait_for_durability(end, Durability::Synced)?;
         }
         Ok(Outcome::Done(state.take_due()))
+    }
+
+    /// Waits until the submitted commits that are applied have come as far as `durability` asks.
+    pub(crate) fn store_submissions(&self, durability: Durability) -> Result<Due> {
+        let mut state = self.lock();
+        let end = state.submitted;
+        state.wait_for_durability(end, durability).map(|()| state.take_due())
+    }
+
+    /// Lets the active generation use a lease that has grown.
+    pub(crate) fn follow_budget(&self, _turn: &Turn<'_>) {
+        let State { active, base, limit, was_refused_memory, .. } = &mut *self.lock();
+        *was_refused_memory = false;
+        if let Some(active) = active {
+            *limit = self.config.generation_limit(base.pages.end(), active.log.is_mapped());
+            active.raise_limit(*limit);
+        }
     }
 }
 
@@ -166,6 +200,21 @@ impl Locked<'_> {
         len == 0 || self.active.as_ref().is_none_or(|active| active.log.can_keep(len, size))
     }
 
+    /// The lease that would let the active generation take `commit`, if the present one does not.
+    fn lease_for(&self, commit: &Commit<'_>) -> Option<usize> {
+        let (used, fresh) = (self.active.as_ref().map(Generation::load), commit.load.at_worst());
+        let Load { log_bytes, entries } = used.unwrap_or_default();
+        let load =
+            Load { log_bytes: log_bytes + fresh.log_bytes, entries: entries + fresh.entries };
+        let unsynced_bytes =
+            self.applied().0.saturating_sub(self.durable.0) as usize + fresh.log_bytes;
+        let is_mapped = self.base.pages.is_mapped();
+        self.journal
+            .config
+            .lease_for(load, unsynced_bytes, is_mapped)
+            .filter(|_| !commit.is_empty())
+    }
+
     /// Waits until the active generation takes `commit`, or says what that needs. Requires the turn.
     #[inline(never)]
     fn wait_for_room(&mut self, commit: &Commit<'_>) -> Result<Option<Need>> {
@@ -173,6 +222,9 @@ impl Locked<'_> {
         let capacity = self.journal.config.buffer_capacity(self.base.pages.is_mapped());
         if !self.credit.covers(commit) {
             return Ok(Some(Need::Credit));
+        } else if let Some(bytes) = self.lease_for(commit).filter(|_| !self.was_refused_memory) {
+            self.was_refused_memory = true;
+            return Ok(Some(Need::Memory(bytes)));
         } else if !commit.load.at_worst().fits_in(capacity) {
             return Ok(Some(Need::DirectMerge));
         }
@@ -292,14 +344,14 @@ impl Locked<'_> {
         self.publish_version();
     }
 
-    /// Takes all that is applied as far as `durability` asks, and has readers see it.
+    /// Takes the log up to `end` as far as `durability` asks, and has readers see it.
     #[inline(always)]
-    fn wait_for_durability(&mut self, durability: Durability) -> Result<()> {
-        let (end, tail_bytes) = (self.applied(), self.journal.config.tail_bytes());
+    fn wait_for_durability(&mut self, end: Lsn, durability: Durability) -> Result<()> {
+        let tail_bytes = self.journal.config.tail_bytes();
         let unsealed_bytes = self.active.as_ref().map_or(0, |active| active.log.unsealed_bytes());
         match durability {
             Durability::Synced => {
-                self.awaited = end;
+                self.awaited = self.awaited.max(end);
                 self.sync_to(end)?;
             }
             Durability::Deferred if unsealed_bytes < tail_bytes => {}
@@ -326,7 +378,7 @@ impl Locked<'_> {
 
     #[inline(always)]
     fn take_due(&mut self) -> Due {
-        let Some(active) = &self.active else { return Due { root: false, upkeep: false } };
+        let Some(active) = &self.active else { return Due::default() };
         let most_syncs = self.journal.config.geometry.syncs_per_root;
         let root = active.unrecorded.is_some_and(|log| {
             log.sync_count >= most_syncs || log.synced_bytes >= SYNCED_BYTES_PER_ROOT
@@ -335,6 +387,10 @@ impl Locked<'_> {
             && (active.log.view().len() >= WATCHED_LOG_BYTES
                 || self.base.root.end().offset() >= WATCHED_FILE_BYTES);
         self.is_watched |= upkeep;
-        Due { root, upkeep }
+        let sync = self.journal.config.sync_interval.is_some()
+            && !self.is_sync_scheduled
+            && self.durable < self.applied();
+        self.is_sync_scheduled |= sync;
+        Due { root, upkeep, sync }
     }
 }

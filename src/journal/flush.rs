@@ -67,6 +67,12 @@ impl Journal {
         state.sync_to(end)
     }
 
+    /// As [`Self::sync`], for the timer. The next unsynced commit will schedule another.
+    pub(crate) fn sync_as_scheduled(&self) -> Result<()> {
+        self.lock().is_sync_scheduled = false;
+        self.sync()
+    }
+
     /// What the next root is to say of the active log, if that has been synced since the last.
     pub(crate) fn take_synced_log(&self) -> Option<SyncedLog> {
         self.lock().active.as_mut()?.unrecorded.take()
@@ -78,11 +84,14 @@ impl Locked<'_> {
     pub(super) fn wait_until_visible(&mut self, end: Lsn) -> Result<()> {
         while self.visible < end {
             self.check_writable()?;
-            if self.awaited > self.durable {
+            let (awaited, applied) = (self.awaited, self.applied());
+            if awaited <= self.durable {
+                self.show(applied);
+            } else if self.is_syncing {
                 self.wait(&self.journal.sync_ended);
             } else {
-                let applied = self.applied();
-                self.show(applied);
+                // The thread that applied a submitted commit may be held up before it syncs.
+                self.sync_to(awaited)?;
             }
         }
         Ok(())

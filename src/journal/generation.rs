@@ -1,8 +1,7 @@
 //! A log with its buffer, and what freezing, merging and new roots do to the two that are live.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::state::State;
 use super::{Journal, Status, SyncedLog, Turn};
@@ -54,6 +53,11 @@ impl Generation {
             added_bytes: 0,
             spare_slots: None,
         }
+    }
+
+    pub(super) fn raise_limit(&mut self, limit: Load) {
+        self.indexer.raise_limit(limit.entries);
+        self.spare_slots = None;
     }
 
     /// Gives a generation that has no entries yet its first slots.
@@ -155,6 +159,7 @@ impl Journal {
     pub(crate) fn freeze(&self, _turn: &Turn<'_>) {
         let mut state = self.lock();
         debug_assert!(state.durable == state.applied());
+        state.was_refused_memory = false;
         if let Some(mut active) = state.active.take() {
             active.spare_slots = None;
             active.log.release_tail();
@@ -204,19 +209,13 @@ impl Journal {
         !state.is_checkpointing
     }
 
-    /// Waits for `pause`, and returns the span that was logged meanwhile. With `None` the upkeep is to
-    /// end: nothing has happened since `rested_at`, and the next commit will make it due again.
-    pub(crate) fn next_round(&self, rested_at: Option<Lsn>, pause: Duration) -> Option<Range<Lsn>> {
+    /// How far commits are visible, for the upkeep. With `None` that is to end: writes have, or nothing
+    /// has happened since `rested_at`, and the next commit will make it due again.
+    pub(crate) fn watch(&self, rested_at: Option<Lsn>) -> Option<Lsn> {
         let mut state = self.lock();
-        let start = state.visible;
-        state.is_watched = rested_at != Some(start);
-        let goes_on = |state: &State| {
-            state.is_watched && matches!(state.status, Status::Writable) && !state.is_closing
-        };
-        if goes_on(&state) {
-            state.wait_for(&self.stopped, pause);
-        }
-        goes_on(&state).then(|| start..state.visible)
+        state.is_watched = rested_at != Some(state.visible);
+        let takes_writes = matches!(state.status, Status::Writable) && !state.is_closing;
+        (state.is_watched && takes_writes).then_some(state.visible)
     }
 
     /// The current version, unless a checkpoint or the closing is about to make work on it pointless.

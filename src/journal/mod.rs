@@ -22,6 +22,7 @@ mod list;
 mod pace;
 mod replay;
 mod state;
+mod submissions;
 mod turn;
 mod writes;
 
@@ -35,6 +36,8 @@ pub(crate) use generation::{Generation, LogUsage, RootChange};
 pub(crate) use replay::LogToReplay;
 pub use replay::Recovery;
 use state::{State, Status};
+use submissions::Submissions;
+pub(crate) use submissions::{Promise, Submission};
 pub(crate) use turn::Turn;
 pub(crate) use writes::{Commit, OwnWrites, Writes, WritesMark};
 
@@ -61,6 +64,7 @@ pub(crate) struct Journal {
     version: ArcSwap<Version>,
     state: Mutex<State>,
     contention: Contention,
+    submissions: Submissions,
     counters: JournalCounters,
     /// Signalled when a write of the log ends.
     write_ended: Condvar,
@@ -68,8 +72,6 @@ pub(crate) struct Journal {
     sync_ended: Condvar,
     /// Signalled when the checkpoint makes room for more commits.
     checkpoint_advanced: Condvar,
-    /// Signalled, as are all the others, when writes stop for good.
-    stopped: Condvar,
 }
 
 /// The host's position as of the last commit, and as of the last durable one.
@@ -102,6 +104,8 @@ impl Journal {
 
     fn new(status: Status, base: Arc<Base>, witness: Arc<Witness>, config: Config) -> Self {
         let (file, hasher) = (base.pages.file().clone(), base.hasher.clone());
+        let counters = JournalCounters::default();
+        counters.refuses_writes.set(matches!(status, Status::ReadOnly).into());
         let state = State::new(status, base, &config);
         Self {
             config,
@@ -111,11 +115,11 @@ impl Journal {
             version: ArcSwap::new(state.version.clone()),
             state: Mutex::new(state),
             contention: Contention::new(),
-            counters: JournalCounters::default(),
+            submissions: Submissions::new(),
+            counters,
             write_ended: Condvar::new(),
             sync_ended: Condvar::new(),
             checkpoint_advanced: Condvar::new(),
-            stopped: Condvar::new(),
         }
     }
 

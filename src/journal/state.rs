@@ -46,6 +46,12 @@ pub(super) struct State {
     pub(super) visible: Lsn,
     /// The end of the last commit that asked for a sync.
     pub(super) awaited: Lsn,
+    /// The end of the last submitted commit that is applied.
+    pub(super) submitted: Lsn,
+    /// Whether a timer will sync the log.
+    pub(super) is_sync_scheduled: bool,
+    /// Whether the pool has been asked, in vain, for more memory for the commit that has the turn.
+    pub(super) was_refused_memory: bool,
     pub(super) host_positions: HostPositions,
     /// The host's position as of the last write to the log.
     pub(super) written_host_position: Option<u64>,
@@ -78,6 +84,9 @@ impl State {
             durable: now,
             visible: now,
             awaited: Lsn::default(),
+            submitted: Lsn::default(),
+            is_sync_scheduled: false,
+            was_refused_memory: false,
             host_positions: HostPositions { applied: host_position, durable: host_position },
             written_host_position: host_position,
             is_writing: false,
@@ -177,9 +186,10 @@ impl Locked<'_> {
     /// Wakes all who wait for something that may now never come.
     pub(super) fn set_status(&mut self, status: Status) {
         self.journal.counters.has_stopped.set(matches!(status, Status::Stopped(_)).into());
+        self.journal.counters.refuses_writes.set((!matches!(status, Status::Writable)).into());
         self.status = status;
-        let Journal { write_ended, sync_ended, checkpoint_advanced, stopped, .. } = self.journal;
-        for condition in [write_ended, sync_ended, checkpoint_advanced, stopped] {
+        let Journal { write_ended, sync_ended, checkpoint_advanced, .. } = self.journal;
+        for condition in [write_ended, sync_ended, checkpoint_advanced] {
             condition.notify_all();
         }
     }

@@ -119,6 +119,7 @@ impl Journal {
     /// Waits for the turn, whether or not the index takes writes.
     pub(crate) fn wait_for_turn(&self) -> Result<Turn<'_>> {
         self.check_caller()?;
+        self.follow_submissions()?;
         self.lock().wait_for_turn()
     }
 
@@ -130,6 +131,7 @@ impl Journal {
     /// Waits for the turn to write, and returns it with a version that holds all that is applied.
     pub(crate) fn begin_transaction(&self) -> Result<(Turn<'_>, Arc<Version>)> {
         self.check_caller()?;
+        self.follow_submissions()?;
         self.begin_locked(self.lock())
     }
 
@@ -138,7 +140,9 @@ impl Journal {
         self.check_caller()?;
         let state = self.lock();
         state.check_writable()?;
-        state.turns.is_open().then(|| self.begin_locked(state)).transpose()
+        (state.turns.is_open() && !self.submissions.are_pending())
+            .then(|| self.begin_locked(state))
+            .transpose()
     }
 
     fn begin_locked<'a>(&self, mut state: Locked<'a>) -> Result<(Turn<'a>, Arc<Version>)> {
@@ -146,6 +150,12 @@ impl Journal {
         let version = state.check_writable().map(|()| state.applied_version());
         drop(state);
         Ok((turn, version?))
+    }
+
+    /// Fails if this thread holds the turn, and so must not wait for another commit.
+    pub(super) fn check_no_turn_is_held(&self) -> Result<()> {
+        let is_held = self.lock().turns.holder == Some(thread::current().id());
+        if is_held { Err(Error::TransactionOpen) } else { Ok(()) }
     }
 
     /// Takes the turn from its holder. Requires that nothing will be done under that turn any more.

@@ -24,6 +24,8 @@ pub(crate) struct Commit<'a> {
     pub(crate) adds: bool,
     /// Whether any record changes the list of tables.
     pub(crate) changes_list: bool,
+    /// Whether it comes from the queue of submissions, whose thread does not wait for each.
+    pub(super) is_submitted: bool,
 }
 
 impl Commit<'_> {
@@ -45,6 +47,7 @@ impl Commit<'_> {
             host_position: None,
             adds: op == Op::insert_into(table),
             changes_list: false,
+            is_submitted: false,
         })
     }
 
@@ -67,6 +70,10 @@ impl Commit<'_> {
             Record::take(&mut rest).filter(|_| self.changes_list).map(|record| (at, record))
         };
         std::iter::from_fn(next).filter_map(|(at, record)| ListChange::decode(at, record)).collect()
+    }
+
+    pub(crate) fn submitted(self) -> Self {
+        Self { is_submitted: true, ..self }
     }
 
     /// Whether the commit changes a few short entries, and not the list of tables.
@@ -134,6 +141,7 @@ impl Writes {
             host_position: self.host_position,
             adds: self.adds,
             changes_list: self.changes_list,
+            is_submitted: false,
         }
     }
 }

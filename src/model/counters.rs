@@ -41,4 +41,6 @@ pub(crate) struct JournalCounters {
     pub(crate) other_heap_bytes: Counter,
     /// One while writes are stopped.
     pub(crate) has_stopped: Counter,
+    /// One while writes are refused, for that reason or any other.
+    pub(crate) refuses_writes: Counter,
 }

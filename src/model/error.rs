@@ -107,6 +107,10 @@ pub enum Error {
     #[non_exhaustive]
     OverBudget { path: PathBuf, memory_bytes: usize, needed_bytes: usize },
 
+    /// The submitted commits that wait leave no room for this one. Nothing changed.
+    #[error("too many submitted commits are waiting; await an earlier ticket, and submit again")]
+    QueueFull,
+
     /// An option or argument makes no sense.
     #[error("{problem}")]
     #[non_exhaustive]

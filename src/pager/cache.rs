@@ -1,7 +1,8 @@
 //! The bounded cache of checked blocks that positioned reads go through.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use quick_cache::{DefaultHashBuilder, Lifecycle, Weighter};
 
@@ -17,11 +18,36 @@ thread_local! {
     static SPARE_PAGE: Cell<Option<Arc<[u8]>>> = const { Cell::new(None) };
 }
 
-/// Blocks and packed values, by their offsets in the file.
-type Blocks = quick_cache::sync::Cache<u64, Cached, ByBytes, DefaultHashBuilder, KeepOne>;
+/// The number of a [`Cache`], and the offset of a block or a packed value in its file.
+type Key = (u64, u64);
+type Blocks = quick_cache::sync::Cache<Key, Cached, ByBytes, DefaultHashBuilder, KeepOne>;
+
+/// The memory that reads may keep.
+#[derive(Clone)]
+pub(crate) struct CacheBudget {
+    pub(super) bytes: u64,
+    /// The blocks of all the caches that share this budget, made when the first is.
+    shared: Option<Arc<OnceLock<Arc<Blocks>>>>,
+}
+
+impl CacheBudget {
+    /// Each cache that is made with this gets `bytes`.
+    pub(crate) fn each(bytes: usize) -> Self {
+        Self { bytes: bytes as u64, shared: None }
+    }
+
+    /// The caches that are made with this, or with its clones, get `bytes` together.
+    pub(crate) fn shared(bytes: usize) -> Self {
+        Self { bytes: bytes as u64, shared: Some(Arc::default()) }
+    }
+}
 
 #[derive(Clone)]
-pub(super) struct Cache(Arc<Blocks>);
+pub(super) struct Cache {
+    blocks: Arc<Blocks>,
+    /// Tells this cache's blocks from those of the others that share its budget. Zero if none does.
+    number: u64,
+}
 
 #[derive(Clone)]
 struct Cached {
@@ -32,8 +58,8 @@ struct Cached {
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<u64, Cached> for ByBytes {
-    fn weight(&self, _: &u64, cached: &Cached) -> u64 {
+impl Weighter<Key, Cached> for ByBytes {
+    fn weight(&self, _: &Key, cached: &Cached) -> u64 {
         (cached.pages.len() + OVERHEAD_BYTES) as u64
     }
 }
@@ -42,10 +68,10 @@ impl Weighter<u64, Cached> for ByBytes {
 #[derive(Clone)]
 struct KeepOne;
 
-impl Lifecycle<u64, Cached> for KeepOne {
+impl Lifecycle<Key, Cached> for KeepOne {
     type RequestState = Option<Arc<[u8]>>;
 
-    fn on_evict(&self, evicted: &mut Self::RequestState, _: u64, cached: Cached) {
+    fn on_evict(&self, evicted: &mut Self::RequestState, _: Key, cached: Cached) {
         *evicted = Some(cached.pages);
     }
 }
@@ -59,35 +85,45 @@ pub(super) fn room_for(block: BlockRef) -> Arc<[u8]> {
 }
 
 impl Cache {
-    pub(super) fn new(capacity_bytes: u64) -> Self {
+    pub(super) fn new(budget: &CacheBudget) -> Self {
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
         // The estimate only sizes the cache's first tables and its list of recent evictions.
-        let block_count = (capacity_bytes as usize / PAGE_BYTES).clamp(1, 1 << 20);
+        let block_count = (budget.bytes as usize / PAGE_BYTES).clamp(1, 1 << 20);
         let hasher = DefaultHashBuilder::default();
-        Self(Arc::new(Blocks::with(block_count, capacity_bytes, ByBytes, hasher, KeepOne)))
+        let make = || Arc::new(Blocks::with(block_count, budget.bytes, ByBytes, hasher, KeepOne));
+        match &budget.shared {
+            Some(shared) => Self {
+                blocks: shared.get_or_init(make).clone(),
+                number: NEXT_NUMBER.fetch_add(1, Relaxed),
+            },
+            None => Self { blocks: make(), number: 0 },
+        }
     }
 
+    /// Shared blocks count for no one cache.
     pub(super) fn heap_bytes(&self) -> usize {
-        self.0.weight() as usize
+        if self.number == 0 { self.blocks.weight() as usize } else { 0 }
     }
 
     /// The block's pages, with the zeros that fill the last.
     #[inline]
     pub(super) fn get(&self, block: ValueRef) -> Option<Arc<[u8]>> {
-        let cached = self.0.get(&block.bytes().start)?;
+        let cached = self.blocks.get(&(self.number, block.bytes().start))?;
         (cached.block == block).then_some(cached.pages)
     }
 
     pub(super) fn contains(&self, block: BlockRef) -> bool {
-        self.0.contains_key(&block.first_page().offset())
+        self.blocks.contains_key(&(self.number, block.first_page().offset()))
     }
 
     pub(super) fn admits(&self, block: ValueRef) -> bool {
-        (block.len() as u64) < self.0.shard_capacity()
+        (block.len() as u64) < self.blocks.shard_capacity()
     }
 
     pub(super) fn insert(&self, block: ValueRef, pages: Arc<[u8]>) {
         let mut evicted = None;
-        self.0.insert_with_lifecycle(block.bytes().start, Cached { block, pages }, &mut evicted);
+        let key = (self.number, block.bytes().start);
+        self.blocks.insert_with_lifecycle(key, Cached { block, pages }, &mut evicted);
         if evicted.as_ref().is_some_and(|pages| pages.len() == PAGE_BYTES) {
             // A thread that is ending has no use for it.
             let _ = SPARE_PAGE.try_with(|spare| spare.set(evicted));
@@ -95,6 +131,6 @@ impl Cache {
     }
 
     pub(super) fn remove(&self, start: u64) {
-        self.0.remove(&start);
+        self.blocks.remove(&(self.number, start));
     }
 }

@@ -21,6 +21,7 @@ mod writer;
 mod zone;
 
 pub(crate) use block::{Block, BlockRef, FIRST_DATA_PAGE, PageNo};
+pub(crate) use cache::CacheBudget;
 pub(crate) use cells::CellCounts;
 pub(crate) use extents::Extents;
 pub(crate) use free_map::FreeMap;

@@ -28,7 +28,7 @@ pub(crate) use usage::{UnusedSpace, Usage, external_pages, is_loose};
 
 use crate::config::Config;
 use crate::model::error::Result;
-use crate::model::limits::PAGE_BYTES;
+use crate::model::limits::{MIN_MEMORY_BYTES, PAGE_BYTES};
 use crate::model::order::Hasher;
 use crate::model::table_id::TableId;
 use crate::pager::{PageNo, PageWriter, Space};
@@ -155,6 +155,9 @@ impl Store {
             self.publish(false)?;
         }
         self.reclaim()?;
+        if self.config.lease.is_some() && self.lock.is_some() {
+            self.pager.limit_memory(self.config.budget_bytes().max(MIN_MEMORY_BYTES / 4));
+        }
         let before = self.save_point();
         let written_pages = self.pager.written_pages();
         let result = edit(self).and_then(|done| self.finish_pages().map(|()| done));

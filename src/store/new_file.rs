@@ -39,6 +39,7 @@ impl NewFile {
         config: Config,
         replaces: Replaces,
     ) -> Result<Self> {
+        let config = config.for_writer();
         let staging = Staging::begin(config.files_at(path)?, replaces, original)?;
         let secret = config.hash_secret.map_or_else(|| staging.files().random_bits(), Ok)?;
         let root = Root::new(secret, config.geometry.hash_mask);

@@ -77,17 +77,19 @@ impl Run {
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Commit(ref writes, durability) => {
-                let mut batch = Batch::new();
-                for write in writes {
-                    write_through!(
-                        self.tables,
-                        write,
-                        |table| batch.table(table),
-                        std::convert::identity
-                    );
-                    write.apply_to(&mut self.model);
-                }
+                let batch = self.batch_of(writes);
                 self.index.commit_with(&batch, durability).unwrap();
+            }
+            Step::Submit(ref writes, durability) => {
+                let mut last: Option<hashindex::Ticket> = None;
+                for write in writes.chunks(1) {
+                    let batch = self.batch_of(write);
+                    let submit = || self.index.submit_with(&batch, durability);
+                    last = Some(
+                        submit().or_else(|_| last.unwrap().wait().and_then(|()| submit())).unwrap(),
+                    );
+                }
+                last.unwrap().wait().unwrap();
             }
             Step::OneByOne(ref write) => {
                 write_through!(self.tables, write, |table| table, Result::unwrap);
@@ -121,6 +123,16 @@ impl Run {
             let (snapshots, model) = self.old_snapshots.remove(0);
             snapshots.compare(&model);
         }
+    }
+
+    /// Applies `writes` to the model, and returns them as a batch.
+    fn batch_of(&mut self, writes: &[Write]) -> Batch {
+        let mut batch = Batch::new();
+        for write in writes {
+            write_through!(self.tables, write, |table| batch.table(table), std::convert::identity);
+            write.apply_to(&mut self.model);
+        }
+        batch
     }
 
     fn transaction(&mut self, writes: &[(Write, bool)], commits: bool) {

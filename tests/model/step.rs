@@ -120,6 +120,8 @@ pub enum Ending {
 #[derive(Clone, Debug)]
 pub enum Step {
     Commit(Vec<Write>, Durability),
+    /// Submits a batch for each, and waits only for the last.
+    Submit(Vec<Write>, Durability),
     OneByOne(Write),
     Transaction {
         /// Each with whether it is rolled back.
@@ -165,7 +167,8 @@ pub fn any_step() -> impl Strategy<Value = Step> {
     let durability = select(&[Durability::Synced, Durability::Flushed, Durability::Deferred]);
     let duplicates = select(&[Duplicates::Fail, Duplicates::KeepFirst, Duplicates::KeepLast]);
     prop_oneof![
-        16 => (vec(any_write(), 0..4), durability).prop_map(|(writes, how)| Step::Commit(writes, how)),
+        16 => (vec(any_write(), 0..4), durability.clone()).prop_map(|(writes, how)| Step::Commit(writes, how)),
+        3 => (vec(any_write(), 1..4), durability).prop_map(|(writes, how)| Step::Submit(writes, how)),
         3 => any_write().prop_map(Step::OneByOne),
         5 => (vec((any_write(), proptest::bool::weighted(0.3)), 0..5), any::<bool>()).prop_map(|(writes, commits)| Step::Transaction { writes, commits }),
         2 => (any_table(), any_pairs(), duplicates).prop_map(|(which, pairs, how)| Step::Merge(which, pairs, how)),

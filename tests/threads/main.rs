@@ -13,9 +13,15 @@ mod callbacks;
 #[cfg(not(hashindex_shuttle))]
 mod merges;
 #[cfg(not(hashindex_shuttle))]
+mod metrics;
+#[cfg(not(hashindex_shuttle))]
 mod panics;
 #[cfg(not(hashindex_shuttle))]
+mod pool;
+#[cfg(not(hashindex_shuttle))]
 mod stress;
+#[cfg(not(hashindex_shuttle))]
+mod submit;
 #[cfg(not(hashindex_shuttle))]
 mod syncs;
 

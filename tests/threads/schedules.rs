@@ -242,6 +242,81 @@ fn a_shared_write_has_stored_each_commit_that_returns_and_is_never_ahead_of_the_
 }
 
 #[test]
+fn a_ticket_is_ready_once_its_commit_is_durable_and_later_calls_keep_their_order() {
+    explore(|disk| {
+        let index = tiny_on(&disk).open_or_create(PATH).unwrap();
+        let watch = Watch::start(&disk, &index);
+        let submitters = ["a", "b"].map(|key| {
+            let disk = disk.clone();
+            spawn(&index, move |index| {
+                let mut batch = hashindex::Batch::new();
+                batch.insert(key, "submitted");
+                let ticket = index.submit(&batch).unwrap();
+                assert!(index.transaction().unwrap().contains_key(key).unwrap());
+                ticket.wait().unwrap();
+                let cut = tiny_on(&disk.after_power_cut(any_seed())).open_read_only(PATH).unwrap();
+                assert!(index.contains_key(key).unwrap() && cut.contains_key(key).unwrap());
+            })
+        });
+        let deferred = commit_deferred(&index, "c");
+        submitters.into_iter().chain([deferred]).for_each(|thread| thread.join().unwrap());
+        for Sighting { snapshot, image } in watch.end() {
+            let stored = tiny_on(&image).open_read_only(PATH).unwrap();
+            let is_kept =
+                |key| snapshot.contains_key(key).unwrap() <= stored.contains_key(key).unwrap();
+            assert!(is_kept("a") && is_kept("b"));
+        }
+    });
+}
+
+fn commit_deferred(index: &HashIndex, key: &'static str) -> JoinHandle<()> {
+    spawn(index, move |index| {
+        let mut batch = hashindex::Batch::new();
+        batch.insert(key, "");
+        index.commit_with(&batch, Deferred).unwrap();
+    })
+}
+
+#[test]
+fn closing_beside_submissions_keeps_exactly_those_whose_tickets_succeed() {
+    explore(|disk| {
+        let options = tiny_on(&disk).sync_every(std::time::Duration::ZERO);
+        let index = options.open_or_create(PATH).unwrap();
+        let submitter = spawn(&index, |index| {
+            let tickets =
+                [("a", Deferred), ("b", Synced), ("c", Flushed)].map(|(key, durability)| {
+                    let mut batch = hashindex::Batch::new();
+                    batch.insert(key, "");
+                    index.submit_with(&batch, durability)
+                });
+            tickets.into_iter().flatten().filter_map(|ticket| ticket.wait().ok()).count()
+        });
+        index.close().unwrap();
+        let stored_count = submitter.join().unwrap() as u64;
+        let cut = tiny_on(&disk.after_power_cut(any_seed())).open_read_only(PATH).unwrap();
+        assert_eq!(cut.len().unwrap(), stored_count);
+    });
+}
+
+#[test]
+fn indexes_in_a_full_pool_take_room_from_each_other_without_waiting_for_ever() {
+    explore(|disk| {
+        let options = tiny_on(&disk).memory_pool(&hashindex::MemoryPool::new(4 << 20));
+        let indexes = ["/a", "/b", "/c"].map(|path| options.open_or_create(path).unwrap());
+        let writers = [[0, 1], [1, 2], [2, 0]].map(|numbers| {
+            let own = numbers.map(|number| indexes[number].clone());
+            thread::spawn(move || {
+                // One such commit asks for more than half of what the pool lends.
+                let insert = |index: &HashIndex| index.insert([numbers[0] as u8], [1; 40_000]);
+                own.iter().try_for_each(insert).unwrap();
+            })
+        });
+        writers.into_iter().for_each(|writer| writer.join().unwrap());
+        assert!(indexes.iter().all(|index| index.len().unwrap() == 2));
+    });
+}
+
+#[test]
 fn no_write_lands_after_closing_even_when_writes_have_stopped() {
     explore(|disk| {
         let index = tiny_on(&disk).durability(Flushed).open_or_create(PATH).unwrap();

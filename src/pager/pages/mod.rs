@@ -6,7 +6,7 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cache::{Cache, room_for};
+use super::cache::{Cache, CacheBudget, room_for};
 use super::mapped::Mapped;
 use super::readahead::Readahead;
 use super::writer::Sink;
@@ -30,7 +30,7 @@ pub(crate) struct PageReader {
     end: PageNo,
     source: Source,
     /// What the cache may take, should positioned reads have to take over.
-    cache_bytes: u64,
+    cache_budget: CacheBudget,
     readahead: Arc<Readahead>,
 }
 
@@ -41,10 +41,15 @@ enum Source {
 }
 
 impl Source {
-    fn of(file: &File, end: PageNo, min_map_bytes: Option<u64>, cache_bytes: u64) -> Self {
+    fn of(
+        file: &File,
+        end: PageNo,
+        min_map_bytes: Option<u64>,
+        cache_budget: &CacheBudget,
+    ) -> Self {
         match min_map_bytes.and_then(|min_bytes| Mapped::of(file, end, min_bytes)) {
             Some(mapped) => Self::Mapped(mapped),
-            None => Self::Cached(Cache::new(cache_bytes)),
+            None => Self::Cached(Cache::new(cache_budget)),
         }
     }
 }
@@ -55,17 +60,17 @@ impl PageReader {
         file: Arc<File>,
         end: PageNo,
         min_map_bytes: Option<u64>,
-        cache_bytes: usize,
+        cache_budget: CacheBudget,
     ) -> Self {
-        let (cache_bytes, readahead) = (cache_bytes as u64, Arc::new(Readahead::new(end)));
-        let source = Source::of(&file, end, min_map_bytes, cache_bytes);
-        Self { file, end, source, cache_bytes, readahead }
+        let readahead = Arc::new(Readahead::new(end));
+        let source = Source::of(&file, end, min_map_bytes, &cache_budget);
+        Self { file, end, source, cache_budget, readahead }
     }
 
     /// Follows the file to a new end.
     pub(crate) fn set_end(&mut self, end: PageNo) {
         if self.map().is_some_and(|old| end.offset() > old.capacity() as u64) {
-            self.source = Source::of(&self.file, end, Some(0), self.cache_bytes);
+            self.source = Source::of(&self.file, end, Some(0), &self.cache_budget);
         }
         self.end = end;
     }
@@ -81,7 +86,7 @@ impl PageReader {
     pub(crate) fn forget_all(&mut self) {
         self.source = match &self.source {
             Source::Mapped(old) => Source::Mapped(Mapped::unchecked(old.map.clone())),
-            Source::Cached(_) => Source::Cached(Cache::new(self.cache_bytes)),
+            Source::Cached(_) => Source::Cached(Cache::new(&self.cache_budget)),
         };
     }
 

@@ -15,7 +15,7 @@ use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
 use crate::model::order::{Order, Position, Span};
 use crate::model::table_id::TableId;
-use crate::pager::{Check, PageNo, PageReader};
+use crate::pager::{CacheBudget, Check, PageNo, PageReader};
 use crate::read::{Base, Version};
 use crate::storage::{IfExists, IndexFiles, OpenMode};
 use crate::store::Root;
@@ -58,7 +58,7 @@ pub(crate) fn salvage(
     let stored_pages = lock.file().size()? / PAGE_BYTES as u64;
     let end = root.end().min(PageNo(stored_pages.try_into().unwrap_or(u32::MAX)));
     // Through a map, a sector that the disk cannot read would end the process.
-    let pages = PageReader::open(lock.file().clone(), end, None, 0);
+    let pages = PageReader::open(lock.file().clone(), end, None, CacheBudget::each(0));
 
     let mut report = Salvage::default();
     let catalogue = report.read_catalogue(&pages, &root)?;

@@ -1,4 +1,4 @@
-//! Batches, transactions and `retain`.
+//! Batches that are committed or submitted, transactions and `retain`.
 
 use hashindex::{AnyTable, Batch, Durability};
 use xxhash_rust::xxh3::xxh3_64;
@@ -25,7 +25,10 @@ impl Machine {
         let mut batch = Batch::new();
         changes.iter().for_each(|(table, change)| change.add_to_batch(&mut batch, table));
         position.into_iter().for_each(|position| batch.set_host_position(position));
-        self.index().commit_with(&batch, durability)?;
+        match count % 3 {
+            2 => self.index().submit_with(&batch, durability)?.wait()?,
+            _ => self.index().commit_with(&batch, durability)?,
+        }
         // A commit of nothing writes nothing, and so flushes nothing.
         let is_idle = count == 0 && position.is_none() && durability == Durability::Flushed;
         Ok(if is_idle { Durability::Deferred } else { durability })
