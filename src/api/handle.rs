@@ -34,10 +34,7 @@ impl Handle {
         name: &str,
         layout: Option<&Layout>,
     ) -> Result<Table<K>> {
-        let table = version.table_named(name)?;
-        layout.map_or(Ok(()), |layout| layout.check(table))?;
-        let key_form = KeyForm::new(table.id.kind(), table.fingerprint_secret);
-        Ok(Table::new(self.clone(), TableRef { opening: self.opening, id: table.id, key_form }))
+        Ok(Table::new(self.clone(), TableRef::named(self.opening, version, name, layout)?))
     }
 }
 
@@ -79,6 +76,19 @@ pub(crate) struct TableRef {
 }
 
 impl TableRef {
+    /// The table that is called `name` in `version`, if it suits `layout`.
+    pub(crate) fn named(
+        opening: Opening,
+        version: &Version,
+        name: &str,
+        layout: Option<&Layout>,
+    ) -> Result<Self> {
+        let table = version.table_named(name)?;
+        layout.map_or(Ok(()), |layout| layout.check(table))?;
+        let key_form = KeyForm::new(table.id.kind(), table.fingerprint_secret);
+        Ok(Self { opening, id: table.id, key_form })
+    }
+
     pub(crate) fn default_of(handle: &Handle) -> Self {
         Self { opening: handle.opening, id: TableId::DEFAULT, key_form: KeyForm::default() }
     }

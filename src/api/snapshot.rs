@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crate::api::calls::impl_reads;
 use crate::api::handle::TableRef;
 use crate::api::iter::Source;
-use crate::kind::{AnyKind, Map};
+use crate::api::layout::Layout;
+use crate::kind::{AnyKind, Map, Schema};
 use crate::model::table_id::TableId;
 use crate::read::{Version, View};
 use crate::wal::Lsn;
@@ -70,6 +71,16 @@ impl<K: AnyKind> Snapshot<K> {
         table.at.check_opening(self.at.opening)?;
         self.moment.view(table.at.id)?;
         Ok(Snapshot { moment: self.moment.clone(), at: table.at.clone(), kind: PhantomData })
+    }
+
+    /// The table that was called `name` at that moment, even if it has been dropped since.
+    ///
+    /// # Errors
+    /// As for [`HashIndex::open_table`](crate::HashIndex::open_table).
+    pub fn open_table<Other: Schema>(&self, name: &str) -> Result<Snapshot<Other>> {
+        let (moment, layout) = (self.moment.clone(), Layout::of::<Other>());
+        let at = TableRef::named(self.at.opening, &moment.version, name, Some(&layout))?;
+        Ok(Snapshot { moment, at, kind: PhantomData })
     }
 
     /// The named tables at that moment, oldest first.

@@ -140,3 +140,15 @@ fn unsynced_changes_to_the_list_are_stored_in_a_root_before_they_are_many() {
     let reopened = options.on_disk(disk.after_power_cut(0)).open(PATH).unwrap();
     assert!(reopened.host_position() >= Some(1000));
 }
+
+#[test]
+fn a_snapshot_opens_tables_by_the_names_that_they_had() {
+    let index = tiny_index();
+    index.open_or_create_table::<Map>("old").unwrap().insert("key", "value").unwrap();
+    let before = index.snapshot();
+    index.rename_table("old", "new").and_then(|()| index.drop_table("new")).unwrap();
+    index.open_or_create_table::<Map>("new").unwrap();
+    assert!(before.open_table::<Map>("old").unwrap().contains_key("key").unwrap());
+    assert!(matches!(before.open_table::<Map>("new"), Err(Error::NoSuchTable { .. })));
+    assert!(matches!(before.open_table::<Map<u8, u8>>("old"), Err(Error::WrongTypes { .. })));
+}
