@@ -169,10 +169,13 @@ impl Config {
 
     /// The most threads that may build pages: one for each core, as far as the budget has room.
     pub(crate) fn merge_threads(&self) -> usize {
+        self.threads_up_to(1 + self.budget_bytes() / BUDGET_PER_MERGE_THREAD)
+    }
+
+    /// The most threads that may build pages, where there is memory for `count`.
+    pub(crate) fn threads_up_to(&self, count: usize) -> usize {
         match self.checkpoints {
-            Checkpoints::Background => {
-                (1 + self.budget_bytes() / BUDGET_PER_MERGE_THREAD).min(core_count())
-            }
+            Checkpoints::Background => count.min(core_count()),
             Checkpoints::Manual => 1,
         }
     }

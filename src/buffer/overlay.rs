@@ -42,7 +42,7 @@ impl<'a> Run<'a> {
         Ok(Change { rank: self.order.rank(record.pair.key()), record })
     }
 
-    pub(super) fn seek(mut self, start: Position<'_>) -> Self {
+    pub(crate) fn seek(mut self, start: Position<'_>) -> Self {
         let coarse_rank = SortItem::new(start.rank, 0).coarse_rank();
         let first = self.items.partition_point(|&item| match item.coarse_rank() {
             rank if rank != coarse_rank => rank < coarse_rank,

@@ -8,8 +8,8 @@ use super::repack::Occasion;
 use crate::journal::Credit;
 use crate::model::error::{Error, Result};
 use crate::pager::{PageNo, Zone};
-use crate::store::{Store, Usage, is_loose};
-use crate::table::{Rework, StoredTable};
+use crate::store::{Rework, Store, Usage, is_loose};
+use crate::table::StoredTable;
 
 /// Moving a block rewrites those above it, which may land high and need another pass.
 const MOST_PASSES: usize = 6;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Engine;
 use crate::journal::RootChange;
 use crate::model::error::Result;
+use crate::model::mark::Mark;
 use crate::model::table_id::{TableId, TableKind, TableTypes};
 use crate::sort::Stream;
-use crate::store::{Loading, Portion, Store};
+use crate::store::{Loading, Store};
 
 impl Engine {
     /// Refuses early what would be refused after all the work.
@@ -23,7 +24,7 @@ impl Engine {
         (name, types): (&str, Option<Arc<TableTypes>>),
         (kind, fingerprint_secret): (TableKind, u128),
         loading: Loading,
-        stream: &mut Stream<'_>,
+        stream: &Stream<'_>,
     ) -> Result<()> {
         self.drop_abandoned_tables()?;
         let id = self.journal.new_table_id(kind)?;
@@ -33,10 +34,13 @@ impl Engine {
             Ok(())
         })?;
         let fill_and_name = || {
-            while !self.change_store(|store| {
-                let has_ended = store.load(id, loading, stream, Portion::Slice)?;
-                self.check_margin(store).map(|()| has_ended)
-            })? {}
+            let mut rest = Some(Mark::first_of(0));
+            while let Some(start) = rest {
+                rest = self.change_store(|store| {
+                    let rest = store.load_slice(id, (loading, stream), start)?;
+                    self.check_margin(store).map(|()| rest)
+                })?;
+            }
             let turn = self.journal.take_turn()?;
             self.sync_for_root(&turn)?;
             self.finish_load(loading, |store| store.name_table(id, name, types))
@@ -55,13 +59,13 @@ impl Engine {
         &self,
         id: TableId,
         loading: Loading,
-        stream: &mut Stream<'_>,
+        stream: &Stream<'_>,
     ) -> Result<()> {
         let turn = self.journal.take_turn()?;
         // Older records in the buffers would hide the loaded ones.
         self.drain(&turn)?;
         self.finish_load(loading, |store| {
-            store.load(id, loading, stream, Portion::All)?;
+            store.load_whole(id, (loading, stream))?;
             self.check_margin(store)
         })
     }

@@ -7,7 +7,7 @@ use super::Engine;
 use super::compact::{STRETCH_COUNT, Urgency};
 use crate::model::error::Result;
 use crate::pager::{PageNo, Zone};
-use crate::table::Rework;
+use crate::store::Rework;
 
 /// When values are repacked, which decides how much is worth the work.
 #[derive(Clone, Copy)]

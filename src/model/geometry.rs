@@ -21,6 +21,8 @@ pub struct Geometry {
     pub syncs_per_root: u32,
     /// The most memory that a bulk load sorts in, whatever its budget.
     pub max_sort_bytes: usize,
+    /// The most that a load or a copy leaves in the system's cache, whatever the memory.
+    pub max_cached_bytes: u64,
     /// The least address space that the map of an index reserves.
     pub min_map_bytes: u64,
     /// The bits of each hash that count. Zero makes all keys collide. Fixed when a file is made.
@@ -39,6 +41,7 @@ impl Default for Geometry {
             log_tail_bytes: 1 << 20,
             syncs_per_root: 256,
             max_sort_bytes: usize::MAX,
+            max_cached_bytes: u64::MAX,
             min_map_bytes: 16 << 20,
             hash_mask: u64::MAX,
         }
@@ -57,6 +60,7 @@ impl Geometry {
         log_tail_bytes: 1 << 10,
         syncs_per_root: 4,
         max_sort_bytes: 8 << 10,
+        max_cached_bytes: 8 << 10,
         min_map_bytes: 64 << 10,
         hash_mask: u64::MAX,
     };

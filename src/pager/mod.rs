@@ -26,6 +26,7 @@ pub(crate) use cells::CellCounts;
 pub(crate) use extents::Extents;
 pub(crate) use free_map::FreeMap;
 pub(crate) use pages::{Check, PageReader};
+pub(crate) use relay::MOST_KEPT_PAGES;
 pub(crate) use space::Space;
 pub(crate) use value::ValueRef;
 pub(crate) use writer::PageWriter;

@@ -13,7 +13,8 @@ use crate::model::limits::PAGE_BYTES;
 use crate::sync::{Condvar, Mutex, thread};
 
 /// The most that a stand-in keeps, which is what the largest bucket of short entries takes.
-const MOST_KEPT_BYTES: usize = 1 << 20;
+pub(crate) const MOST_KEPT_PAGES: u64 = 256;
+const MOST_KEPT_BYTES: usize = MOST_KEPT_PAGES as usize * PAGE_BYTES;
 
 /// Hands the real writer from one job to the next.
 struct Relay {
@@ -45,7 +46,7 @@ impl PageWriter {
     /// Writes a leaf. A stand-in returns a pointer without a page number, which the caller is to
     /// complete from [`Self::place_leaves`].
     pub(crate) fn write_leaf(&mut self, leaf: &[u8]) -> Result<BlockRef> {
-        let (most_bytes, job) = (self.write_bytes.min(MOST_KEPT_BYTES), &mut self.job);
+        let (most_bytes, job) = (self.out.write_bytes().min(MOST_KEPT_BYTES), &mut self.job);
         let (start, end) =
             (job.bytes.len(), job.bytes.len() + leaf.len().next_multiple_of(PAGE_BYTES));
         if job.awaits.is_none() || end > most_bytes {

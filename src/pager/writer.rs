@@ -1,18 +1,14 @@
 //! Writing blocks: allocation, checksums, and gathering neighbours into long writes.
 
-use std::ops::Range;
-
 use super::relay::Job;
 use super::value::{CELL_BYTES, PACKED_BELOW_BYTES};
 use super::{BlockRef, FreeMap, PageNo, PageReader, Space, ValueRef};
 use crate::model::error::{Error, Result};
 use crate::model::limits::{MAX_INLINE_VALUE_BYTES, MIN_MEMORY_BYTES, PAGE_BYTES};
-use crate::storage::{Write, WriteBehind};
+use crate::storage::{BufferedWriter, Caching};
 
 /// Aligned writes of this size are mapped as huge pages, which lookups gain from.
 const LONGEST_WRITE_BYTES: usize = 2 << 20;
-/// The disk is set to work whenever this much has been written.
-const WRITEBACK_BYTES: u64 = 2 << 20;
 
 /// Takes the bytes of a block, piece by piece.
 pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
@@ -21,49 +17,21 @@ pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 pub(crate) struct PageWriter {
     pub(crate) space: Space,
     pages: PageReader,
-    /// The length of a long write.
-    pub(super) write_bytes: usize,
+    pub(super) out: BufferedWriter,
     pub(super) job: Job,
-    staged: Vec<u8>,
-    staged_offset: u64,
     /// What is left of the page in which the last packed value ends, while the next may follow it.
     run_room_bytes: usize,
-    behind: Option<WriteBehind>,
-    waiting: Waiting,
     written_pages: u64,
-}
-
-/// What is written, but not yet sent on its way to the disk.
-#[derive(Default)]
-struct Waiting {
-    bytes: u64,
-    around: Range<u64>,
-}
-
-impl Waiting {
-    /// Returns the range to send, once enough waits.
-    fn add(&mut self, written: Range<u64>) -> Option<Range<u64>> {
-        self.around = match self.bytes {
-            0 => written.clone(),
-            _ => self.around.start.min(written.start)..self.around.end.max(written.end),
-        };
-        self.bytes += written.end - written.start;
-        (self.bytes >= WRITEBACK_BYTES).then(|| std::mem::take(self).around)
-    }
 }
 
 impl PageWriter {
     pub(crate) fn new(pages: PageReader, space: Space, memory_bytes: usize) -> Self {
         Self {
             space,
+            out: BufferedWriter::new(pages.file().clone(), write_bytes_within(memory_bytes)),
             pages,
-            write_bytes: write_bytes_within(memory_bytes),
             job: Job::default(),
-            staged: Vec::new(),
-            staged_offset: 0,
             run_room_bytes: 0,
-            behind: None,
-            waiting: Waiting::default(),
             written_pages: 0,
         }
     }
@@ -72,19 +40,19 @@ impl PageWriter {
     pub(super) fn stand_in(&self) -> Self {
         let space = Space::new(self.pages.end(), FreeMap::default(), 0);
         Self {
-            write_bytes: self.write_bytes,
+            out: BufferedWriter::new(self.pages.file().clone(), self.out.write_bytes()),
             ..Self::new(self.pages.clone(), space, MIN_MEMORY_BYTES)
         }
     }
 
     /// Requires that nothing is staged.
     pub(crate) fn limit_memory(&mut self, memory_bytes: usize) {
-        self.write_bytes = write_bytes_within(memory_bytes);
+        self.out = BufferedWriter::new(self.pages.file().clone(), write_bytes_within(memory_bytes));
     }
 
-    /// Has another thread do the long writes until [`Self::rest`]. It stages as much again.
-    pub(crate) fn write_behind(&mut self) {
-        self.behind = self.behind.take().or_else(|| WriteBehind::for_writes_of(self.write_bytes));
+    /// Readies the writer for a load or a copy, until [`Self::rest`]. It stages twice as much.
+    pub(crate) fn write_in_bulk(&mut self, caching: Caching) {
+        self.out.write_in_bulk(caching);
     }
 
     /// Reaches all that was written before the last [`Self::flush`].
@@ -136,10 +104,10 @@ impl PageWriter {
             let first_page = self.space.start_run(len).ok_or_else(|| self.too_large(len))?;
             self.start_block(first_page, len)?;
         }
-        let start = self.position();
+        let start = self.out.position();
         self.pages.forget_packed(start);
         let crc = self.stage_padded(len, padded_len, produce)?;
-        let end = self.position();
+        let end = self.out.position();
         self.run_room_bytes = (end.next_multiple_of(PAGE_BYTES as u64) - end) as usize;
         Ok(ValueRef::packed(start, len, crc))
     }
@@ -155,16 +123,11 @@ impl PageWriter {
 
     /// Fills the page in which the last packed value ends with dead cells.
     fn end_run(&mut self) -> Result<()> {
-        let (start, len) = (self.position(), std::mem::take(&mut self.run_room_bytes));
+        let (start, len) = (self.out.position(), std::mem::take(&mut self.run_room_bytes));
         if len > 0 {
             self.space.free_cells(start..start + len as u64);
         }
-        self.stage(&[0; PAGE_BYTES][..len])
-    }
-
-    /// The offset in the file of the next byte that is staged.
-    fn position(&self) -> u64 {
-        self.staged_offset + self.staged.len() as u64
+        self.out.append(&[0; PAGE_BYTES][..len])
     }
 
     pub(crate) fn write_free_map(&mut self) -> Result<BlockRef> {
@@ -182,21 +145,21 @@ impl PageWriter {
     pub(super) fn write_pages(&mut self, pages: &[u8]) -> Result<PageNo> {
         let first_page = self.allocate(pages.len())?;
         self.start_block(first_page, pages.len())?;
-        self.stage(pages).map(|()| first_page)
+        self.out.append(pages).map(|()| first_page)
     }
 
     /// Hands all blocks to the operating system, and makes them readable.
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.end_run()?;
-        self.write_staged()?;
-        self.behind.as_mut().map_or(Ok(()), WriteBehind::finish)?;
+        self.out.flush()?;
         self.pages.set_end(self.space.end());
         Ok(())
     }
 
     /// Drops what is staged, with its memory.
     pub(crate) fn rest(&mut self) {
-        (self.staged, self.behind, self.waiting, self.run_room_bytes) = Default::default();
+        self.out.rest();
+        self.run_room_bytes = 0;
     }
 
     fn allocate(&mut self, len: usize) -> Result<PageNo> {
@@ -234,7 +197,7 @@ impl PageWriter {
         let mut crc = crc32fast::Hasher::new();
         let mut sink = |piece: &[u8]| {
             crc.update(piece);
-            self.stage(piece)
+            self.out.append(piece)
         };
         produce(&mut sink)?;
         sink(&[0; PAGE_BYTES][..padded_len - len])?;
@@ -244,44 +207,7 @@ impl PageWriter {
     fn start_block(&mut self, first_page: PageNo, len: usize) -> Result<()> {
         self.pages.forget(first_page);
         self.written_pages += len.div_ceil(PAGE_BYTES) as u64;
-        if first_page.offset() != self.position() {
-            self.write_staged()?;
-            self.staged_offset = first_page.offset();
-        }
-        Ok(())
-    }
-
-    fn stage(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while !bytes.is_empty() {
-            let past_boundary = (self.staged_offset % self.write_bytes as u64) as usize;
-            let room = self.write_bytes - past_boundary - self.staged.len();
-            let (now, later) = bytes.split_at(room.min(bytes.len()));
-            let needed = (self.staged.len() + now.len()).next_power_of_two();
-            self.staged.reserve_exact(needed - self.staged.len());
-            self.staged.extend_from_slice(now);
-            if now.len() == room {
-                self.write_staged()?;
-            }
-            bytes = later;
-        }
-        Ok(())
-    }
-
-    fn write_staged(&mut self) -> Result<()> {
-        if self.staged.is_empty() {
-            return Ok(());
-        }
-        let (bytes, offset) = (std::mem::take(&mut self.staged), self.staged_offset);
-        let is_long = bytes.len() == self.write_bytes;
-        self.staged_offset += bytes.len() as u64;
-        let writeback = self.waiting.add(offset..self.staged_offset);
-        let (file, write) = (self.pages.file(), Write { bytes, offset, writeback });
-        self.staged = match &mut self.behind {
-            Some(behind) if is_long => behind.start(file, write)?,
-            // No page is written twice between flushes, so this may overtake a long write.
-            _ => write.apply(file)?,
-        };
-        Ok(())
+        self.out.seek(first_page.offset())
     }
 }
 

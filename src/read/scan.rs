@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::gaps::GapTracker;
 use super::lookup::LookupKey;
 use super::{Start, View};
-use crate::buffer::{Overlay, Run, Subjects};
+use crate::buffer::{Run, Subjects};
 use crate::model::error::{Error, Result};
 use crate::model::order::{Position, Span};
 use crate::model::record::{Change, Op};
@@ -34,9 +34,12 @@ impl View<'_> {
         work(runs.collect())
     }
 
-    /// Lends out all net changes to the table.
-    pub(crate) fn with_overlay<T>(&self, work: impl FnOnce(Overlay<'_>) -> Result<T>) -> Result<T> {
-        self.with_runs(&self.span, Position::START, |runs| work(Overlay::new(runs)?))
+    /// Lends out all of the table's sorted records, from the oldest run to the newest.
+    pub(crate) fn with_all_runs<T>(
+        &self,
+        work: impl FnOnce(Vec<Run<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_runs(&self.span, Position::START, work)
     }
 
     /// Lends out the changes in `span`, from `start` on.

@@ -2,7 +2,7 @@
 //!
 //! Each [`Producer`] deals its records into 512 partitions by the top bits of their ranks, and
 //! spills when its memory is full. [`Sorter::run`] then sorts the partitions on all cores, each
-//! within a core's cache where the sizes allow, and streams them out in order. A partition that
+//! within a core's cache where the sizes allow, and makes a [`Stream`] of them. One that
 //! is too large for that, by sheer size or by skew, is sorted in runs that are then merged.
 //! A small load is never dealt, and is sorted in one piece by the thread that finishes it.
 //!
@@ -25,10 +25,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub(crate) use partition::Size;
 pub(crate) use producer::Producer;
 pub(crate) use sorter::Sorter;
-pub(crate) use stream::Stream;
+pub(crate) use stream::{Cursor, Stream};
 
 use crate::model::error::{Error, Result};
 use crate::model::order::{Hasher, Order};
@@ -74,6 +73,8 @@ pub(crate) struct Job {
     /// Only its kind matters.
     pub(crate) table: TableId,
     pub(crate) duplicates: Duplicates,
+    /// The most that one spill leaves in the system's cache, whatever the memory.
+    pub(crate) max_cached_bytes: u64,
     pub(crate) on_progress: Option<OnProgress>,
     pub(crate) added: AtomicU64,
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::radix::Radix;
 use super::{Job, ties};
 use crate::model::error::Result;
+use crate::model::order::Position;
 use crate::model::record::{Change, Record, Subject};
 
 /// What sorting takes for each record besides its bytes: an item, and a place to move it to.
@@ -41,6 +42,22 @@ impl Piece {
     pub(super) fn change(&self, index: usize) -> Option<Change<'_>> {
         let item = *self.items.get(index)?;
         Some(Change { rank: item.rank, record: Record::at(self.encoded(item))? })
+    }
+
+    fn position(&self, item: Item) -> Position<'_> {
+        Position { rank: item.rank, key: item.subject(&self.bytes).0 }
+    }
+
+    /// The position of the last record. Requires one.
+    pub(super) fn last(&self) -> Position<'_> {
+        self.position(self.items[self.items.len() - 1])
+    }
+
+    /// The index of the first record at or after `start`.
+    pub(super) fn seek(&self, start: Position<'_>) -> usize {
+        self.items.partition_point(|&item| {
+            item.rank < start.rank || item.rank == start.rank && self.position(item) < start
+        })
     }
 
     /// Adds a record that sorts after all others.

@@ -31,8 +31,7 @@ pub(super) struct SpilledValue {
 #[derive(Clone, Copy)]
 pub(super) struct Share {
     pub(super) memory_bytes: usize,
-    /// Whether a core is left over to write the spills.
-    pub(super) has_spare_core: bool,
+    pub(super) producer_count: usize,
 }
 
 pub(crate) struct Producer {
@@ -201,12 +200,8 @@ fn partition_of(rank: u64) -> usize {
 }
 
 fn open_spill<'a>(spill: &'a mut Option<Spill>, job: &Job, share: Share) -> Result<&'a mut Spill> {
-    let staging_bytes = (share.memory_bytes / 16).clamp(512, 1 << 20).next_power_of_two();
     Ok(match spill {
         Some(spill) => spill,
-        None if share.has_spare_core => {
-            spill.insert(Spill::create(&job.files, staging_bytes)?.behind())
-        }
-        None => spill.insert(Spill::create(&job.files, staging_bytes)?),
+        None => spill.insert(Spill::create(job, share.memory_bytes / 8, share.producer_count)?),
     })
 }

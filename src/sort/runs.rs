@@ -23,7 +23,7 @@ pub(super) struct Runs {
 
 impl Runs {
     pub(super) fn new(job: &Job, memory_bytes: usize) -> Result<Self> {
-        let spill = Spill::create(&job.files, (memory_bytes / 16).clamp(512, MAX_READ_BYTES))?;
+        let spill = Spill::create(job, (memory_bytes / 8).min(2 * MAX_READ_BYTES), 1)?;
         Ok(Self { spill, stretches: Vec::new(), longest_record: 0, memory_bytes })
     }
 

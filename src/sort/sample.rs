@@ -1,4 +1,4 @@
-//! Guessing how much the records will take as entries, when a key may come many times.
+//! Guessing how many entries the records will make, when a key may come many times.
 //!
 //! The sample is the keys of the lowest hashes, each with all its records. It therefore depends
 //! neither on the order of the records, nor on how they were shared among producers.
@@ -7,18 +7,14 @@ use std::collections::BTreeMap;
 
 use super::partition::Size;
 use super::{Duplicates, Job};
-use crate::table::stays_inline;
 
 /// Gives a standard error of 6%.
 const MOST_KEYS: usize = 256;
 /// Even of few keys, no more than one in so many is sampled, as that slows its records.
 const LEAST_KEYS_PER_SAMPLE: u64 = 64;
-/// About what a record's head takes, and what stands in a bucket for a set that has moved out.
-const HEAD_BYTES: u64 = 3;
-const LARGE_SET_BYTES: u64 = 24;
 
 #[derive(Default)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     /// The first rank that is not sampled.
     end: u64,
     keys: BTreeMap<u64, Key>,
@@ -77,21 +73,13 @@ impl Sample {
         self
     }
 
-    /// The size of one record for each key, with all that its bucket holds of it. It errs high by
-    /// a quarter, as a table is rewritten if it has too few buckets or twice too many.
-    pub(super) fn distinct(&self, job: &Job) -> Option<Size> {
-        let stored_bytes = |Key { len, values }: &Key| {
-            let set_bytes = values.total_bytes + values.record_count;
-            let value_bytes = match job.table.holds_sets() {
-                false => values.total_bytes / values.record_count,
-                true if stays_inline(values.record_count as usize, set_bytes as usize) => set_bytes,
-                true => LARGE_SET_BYTES,
-            };
-            HEAD_BYTES + *len as u64 + value_bytes
-        };
+    /// The size of one record for each key, if keys may repeat. `record_bytes` is given a key's
+    /// length, and the number and the bytes of its values.
+    pub(crate) fn distinct(&self, record_bytes: impl Fn(usize, (u64, u64)) -> u64) -> Option<Size> {
         let scale = u64::MAX.checked_div(self.end)?.min(u32::MAX.into());
-        let in_all = |sampled: u64| sampled * scale / 4 * 5;
-        let total_bytes = in_all(self.keys.values().map(stored_bytes).sum());
-        Some(Size { record_count: in_all(self.keys.len() as u64), total_bytes })
+        let bytes_of =
+            |key: &Key| record_bytes(key.len, (key.values.record_count, key.values.total_bytes));
+        let total_bytes = scale * self.keys.values().map(bytes_of).sum::<u64>();
+        Some(Size { record_count: scale * self.keys.len() as u64, total_bytes })
     }
 }

@@ -10,7 +10,7 @@ use super::piece::Piece;
 use super::producer::Share;
 use super::radix::Radix;
 use super::sample::Sample;
-use super::stream::Totals;
+use super::stream::Supply;
 use super::worker::{MAX_PIECE_BYTES, MIN_TASK_BYTES, Spare, Worker};
 use super::{Job, PARTITION_COUNT, Producer, Stream};
 use crate::model::error::{Error, Result};
@@ -19,12 +19,15 @@ use crate::model::error::{Error, Result};
 const RUN_BYTES: usize = 4 << 20;
 
 /// With so many sorted pieces waiting, neither side has to sleep at each.
-const LONGEST_QUEUE: usize = 4;
+const LONGEST_QUEUE: usize = 2;
+/// A bucket of the smallest records spans about so many of the smallest pieces.
+const WINDOW_PIECES_PER_CORE: usize = 8;
 
-/// The sorting threads.
+/// The sorting threads, and the pieces that wait for the stream's readers.
 struct SortPlan {
     thread_count: usize,
     queue_len: usize,
+    window_len: usize,
     piece_bytes: usize,
 }
 
@@ -45,7 +48,7 @@ impl Sorter {
         let share_bytes = memory_bytes / 8 * 7 / producer_count;
         let share = Share {
             memory_bytes: share_bytes.saturating_sub(128 * PARTITION_COUNT),
-            has_spare_core: producer_count == 1,
+            producer_count,
         };
         let job = Arc::new(job);
         let producers = (0..producer_count as u32)
@@ -59,10 +62,7 @@ impl Sorter {
     }
 
     /// Has `consume` read the records of all producers in order.
-    pub(crate) fn run<T>(
-        mut self,
-        consume: impl FnOnce(&mut Stream<'_>) -> Result<T>,
-    ) -> Result<T> {
+    pub(crate) fn run<T>(mut self, consume: impl FnOnce(&Stream<'_>) -> Result<T>) -> Result<T> {
         for producer in &mut self.producers {
             producer.failure.take().map_or(Ok(()), Err)?;
             self.job.report(producer.unreported, 0)?;
@@ -74,7 +74,7 @@ impl Sorter {
         }
     }
 
-    fn run_here<T>(mut self, consume: impl FnOnce(&mut Stream<'_>) -> Result<T>) -> Result<T> {
+    fn run_here<T>(mut self, consume: impl FnOnce(&Stream<'_>) -> Result<T>) -> Result<T> {
         self.flush_spills()?;
         let (mut piece, mut total) = (Piece::default(), Size::default());
         for producer in &mut self.producers {
@@ -92,24 +92,23 @@ impl Sorter {
             total.record_count as usize,
             &mut Radix::default(),
         )?;
-        let totals = self.totals(total);
-        consume(&mut Stream::of_piece(&self.job, &self.producers, piece, totals, &Spare::default()))
+        let (totals, spare) = ((total, self.take_sample()), Spare::default());
+        let shared = (&*self.job, &self.producers[..], &spare);
+        consume(&Stream::new(shared, totals, Some(piece), Supply::default()))
     }
 
-    fn run_on_threads<T>(
-        mut self,
-        consume: impl FnOnce(&mut Stream<'_>) -> Result<T>,
-    ) -> Result<T> {
+    fn run_on_threads<T>(mut self, consume: impl FnOnce(&Stream<'_>) -> Result<T>) -> Result<T> {
         self.producers.iter_mut().try_for_each(Producer::start_dealing)?;
         let size_of = |index: usize| {
             let sizes = self.producers.iter().map(|producer| producer.partitions[index].size);
             sizes.fold(Size::default(), Size::plus)
         };
         let sizes: Vec<_> = (0..PARTITION_COUNT).map(size_of).collect();
-        let SortPlan { thread_count, queue_len, piece_bytes } = self.share_out(&sizes)?;
+        let SortPlan { thread_count, queue_len, window_len, piece_bytes } =
+            self.share_out(&sizes)?;
         self.flush_spills()?;
-        let totals = self.totals(sizes.iter().copied().fold(Size::default(), Size::plus));
-        let spare = Spare::keeping(thread_count * queue_len + 1);
+        let totals = (sizes.iter().copied().fold(Size::default(), Size::plus), self.take_sample());
+        let spare = Spare::keeping(thread_count * queue_len + window_len);
         let worker = Worker {
             job: &self.job,
             producers: &self.producers,
@@ -129,16 +128,15 @@ impl Sorter {
                 )?;
                 sources.push(receiver);
             }
-            let (job, producers) = (&self.job, &self.producers);
-            consume(&mut Stream::new(job, producers, sources, tasks.len(), totals, &spare)?)
+            let supply = Supply { sources, tasks: 0..tasks.len(), window_len };
+            consume(&Stream::new((&self.job, &self.producers, &spare), totals, None, supply))
         })
     }
 
-    fn totals(&mut self, all: Size) -> Totals {
+    fn take_sample(&mut self) -> Sample {
         let samples =
             self.producers.iter_mut().map(|producer| std::mem::take(&mut producer.sample));
-        let distinct = samples.reduce(Sample::join).and_then(|sample| sample.distinct(&self.job));
-        Totals { all, distinct }
+        samples.reduce(Sample::join).unwrap_or_default()
     }
 
     fn flush_spills(&mut self) -> Result<()> {
@@ -146,7 +144,7 @@ impl Sorter {
         spills.try_for_each(|spill| spill.flush())
     }
 
-    /// Shares the memory among pieces: one for each thread, those in its queue, and the stream's.
+    /// Shares the memory among pieces: one for each thread, those in its queue, and the window's.
     fn share_out(&mut self, sizes: &[Size]) -> Result<SortPlan> {
         let producers = &mut self.producers;
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
@@ -161,9 +159,12 @@ impl Sorter {
         let is_cut_anyway = spare_bytes < 2 * wanted;
         let piece_count = spare_bytes / if is_cut_anyway { RUN_BYTES } else { wanted };
         let thread_count = piece_count.saturating_sub(1).clamp(1, cores);
-        let room = (spare_bytes / wanted).saturating_sub(1) / thread_count;
-        let queue_len = room.saturating_sub(1).min(LONGEST_QUEUE);
-        let piece_bytes = spare_bytes / (thread_count * (1 + queue_len) + 1);
-        Ok(SortPlan { thread_count, queue_len, piece_bytes: piece_bytes.min(MAX_PIECE_BYTES) })
+        let waiting_count = (spare_bytes / wanted).saturating_sub(thread_count).max(1);
+        let queue_len = (waiting_count / 3 / thread_count).min(LONGEST_QUEUE);
+        let window_len =
+            (waiting_count - thread_count * queue_len).min(WINDOW_PIECES_PER_CORE * cores);
+        let piece_bytes =
+            (spare_bytes / (thread_count * (1 + queue_len) + window_len)).min(MAX_PIECE_BYTES);
+        Ok(SortPlan { thread_count, queue_len, window_len, piece_bytes })
     }
 }

@@ -1,12 +1,11 @@
 //! An unnamed file that a sort appends to and reads back, with each stretch checksummed.
 
-use std::sync::Arc;
-
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::Job;
 use crate::model::error::{Error, Result};
-use crate::storage::{File, IndexFiles, Write, WriteBehind};
+use crate::storage::{BufferedWriter, Caching};
 
 /// Bytes that were appended in one go. The default is empty.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -27,89 +26,67 @@ impl Stretch {
     }
 }
 
+/// All spills of a sort together may cache one part in so many of the usable memory.
+const MEMORY_PARTS: u64 = 8;
+/// A spill with shorter writes has stretches too short to be read well without the cache.
+const LONGEST_WRITE_BYTES: usize = 1 << 20;
+
 pub(super) struct Spill {
-    file: Arc<File>,
-    behind: Option<WriteBehind>,
-    staged: Vec<u8>,
-    staging_bytes: usize,
-    written: u64,
-    /// Of the stretch being appended.
+    writer: BufferedWriter,
+    /// These are of the stretch being appended. The checksum lacks the staged bytes from `summed` on.
     start: u64,
     crc: crc32fast::Hasher,
     summed: usize,
 }
 
 impl Spill {
-    pub(super) fn create(files: &IndexFiles, staging_bytes: usize) -> Result<Self> {
-        let (file, staged) = (Arc::new(files.create_spill()?), Vec::with_capacity(staging_bytes));
-        Ok(Self {
-            file,
-            behind: None,
-            staged,
-            staging_bytes,
-            written: 0,
-            start: 0,
-            crc: crc32fast::Hasher::new(),
-            summed: 0,
-        })
-    }
-
-    /// Has another thread do the writing, if the writes are long enough. It stages as much again.
-    pub(super) fn behind(self) -> Self {
-        Self { behind: WriteBehind::for_writes_of(self.staging_bytes), ..self }
+    /// One of `count` spills, which takes at most `memory_bytes` while it is written.
+    pub(super) fn create(job: &Job, memory_bytes: usize, count: usize) -> Result<Self> {
+        let write_bytes = 1 << (memory_bytes / 2).clamp(512, LONGEST_WRITE_BYTES).ilog2();
+        let mut writer = BufferedWriter::for_scratch(job.files.create_spill()?, write_bytes);
+        let caching = Caching::within(job.max_cached_bytes, MEMORY_PARTS * count as u64);
+        let has_long_stretches = write_bytes == LONGEST_WRITE_BYTES;
+        writer.write_in_bulk(if has_long_stretches { caching.while_faster() } else { caching });
+        Ok(Self { writer, start: 0, crc: crc32fast::Hasher::new(), summed: 0 })
     }
 
     #[inline]
-    pub(super) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while let Some(fitting) = bytes.split_off(..self.staging_bytes - self.staged.len()) {
-            self.staged.extend_from_slice(fitting);
-            self.write_staged()?;
+    pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        // Short appends are summed together, just before they are written.
+        if bytes.len() < self.writer.room() {
+            return self.writer.append(bytes);
         }
-        self.staged.extend_from_slice(bytes);
-        Ok(())
+        self.sum_staged();
+        self.crc.update(bytes);
+        let appended = self.writer.append(bytes);
+        self.summed = self.writer.staged().len();
+        appended
     }
 
     /// All that was appended since the last call. It is readable after a [`Self::flush`].
     pub(super) fn end_stretch(&mut self) -> Stretch {
-        self.sum();
-        let end = self.written + self.staged.len() as u64;
+        self.sum_staged();
+        let end = self.writer.position();
         let start = std::mem::replace(&mut self.start, end);
         let crc = std::mem::take(&mut self.crc).finalize();
         Stretch { offset: start.into(), len: (end - start).into(), crc: crc.into() }
     }
 
-    fn sum(&mut self) {
-        self.crc.update(&self.staged[self.summed..]);
-        self.summed = self.staged.len();
+    fn sum_staged(&mut self) {
+        self.crc.update(&self.writer.staged()[self.summed..]);
+        self.summed = self.writer.staged().len();
     }
 
     /// Makes all stretches readable, and gives up the staging.
     pub(super) fn flush(&mut self) -> Result<()> {
-        self.behind.take().map_or(Ok(()), |mut behind| behind.finish())?;
-        self.write_staged()?;
-        self.staged = Vec::new();
-        Ok(())
-    }
-
-    fn write_staged(&mut self) -> Result<()> {
-        self.sum();
-        let write = Write {
-            bytes: std::mem::take(&mut self.staged),
-            offset: self.written,
-            writeback: None,
-        };
-        (self.written, self.summed) = (self.written + write.bytes.len() as u64, 0);
-        self.staged = match &mut self.behind {
-            Some(behind) => behind.start(&self.file, write)?,
-            None => write.apply(&self.file)?,
-        };
-        Ok(())
+        self.summed = 0;
+        self.writer.flush().map(|()| self.writer.rest())
     }
 
     /// The stretch that is named right after `stretch`, by one that holds nothing else.
     pub(super) fn read_link(&self, stretch: Stretch) -> Result<Stretch> {
         let mut link = Link::default();
-        self.file.read(link.as_mut_bytes(), stretch.end())?;
+        self.writer.read(link.as_mut_bytes(), stretch.end())?;
         if link.crc != crc32fast::hash(link.target.as_bytes()) {
             return Err(self.damaged());
         }
@@ -129,7 +106,7 @@ impl Spill {
     pub(super) fn damaged(&self) -> Error {
         let cause =
             std::io::Error::new(std::io::ErrorKind::InvalidData, "it is not as it was written");
-        Error::io("read", self.file.path(), cause)
+        Error::io("read", self.writer.file().path(), cause)
     }
 }
 
@@ -141,7 +118,7 @@ struct Link {
 }
 
 /// Checks its stretch as it reads the last byte, which is before any load can finish.
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     spill: &'a Spill,
     stretch: Stretch,
     done: u64,
@@ -149,10 +126,15 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The length of the whole stretch.
+    pub(crate) fn len(&self) -> usize {
+        self.stretch.len() as usize
+    }
+
     /// Reads as much as there is and as fits, and returns how much.
-    pub(super) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let len = (self.stretch.len() - self.done).min(buffer.len() as u64) as usize;
-        self.spill.file.read(&mut buffer[..len], self.stretch.offset.get() + self.done)?;
+        self.spill.writer.read(&mut buffer[..len], self.stretch.offset.get() + self.done)?;
         self.crc.update(&buffer[..len]);
         self.done += len as u64;
         if self.done == self.stretch.len() && self.stretch.crc != self.crc.clone().finalize() {

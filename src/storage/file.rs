@@ -4,12 +4,15 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::aligned::{ALIGNMENT_BYTES, AlignedBytes};
 use super::{Mapping, OpenMode, Process, StorageFile};
 use crate::model::counters::IoCounters;
 use crate::model::error::{Error, Result};
 
 const PIECE_BYTES: usize = 128 << 10;
+const UNCACHED_PIECE_BYTES: usize = 256 << 10;
 
 /// An open file. In a child of `fork`, every call fails.
 #[derive(Debug)]
@@ -19,6 +22,8 @@ pub(crate) struct File {
     mode: OpenMode,
     process: Process,
     counters: Arc<IoCounters>,
+    /// Whether the storage has refused to bypass its cache.
+    always_caches: AtomicBool,
 }
 
 impl File {
@@ -29,7 +34,7 @@ impl File {
         mode: OpenMode,
         counters: Arc<IoCounters>,
     ) -> Self {
-        Self { handle, path, mode, process: Process::current(), counters }
+        Self { handle, path, mode, process: Process::current(), counters, always_caches: false.into() }
     }
 
     #[inline(always)]
@@ -114,6 +119,53 @@ impl File {
         }
         self.counters.written_bytes.add(done as u64);
         Ok(())
+    }
+
+    /// Whether a write of `range` could go past the system's cache, as far as is known.
+    pub(super) fn may_bypass_cache(&self, range: &Range<u64>) -> bool {
+        (range.start | range.end).is_multiple_of(ALIGNMENT_BYTES as u64)
+            && !self.always_caches.load(Relaxed)
+    }
+
+    /// Writes past the system's cache. Whatever the storage leaves undone goes the plain way.
+    pub(super) fn write_uncached(&self, bytes: &AlignedBytes, offset: u64) -> Result<()> {
+        let done = self.bypass_cache("write", |handle| handle.write_uncached_at(bytes, offset))?;
+        self.write(&bytes[done..], offset + done as u64)
+    }
+
+    /// Reads past the system's cache. Whatever the storage leaves undone goes the plain way.
+    pub(super) fn read_uncached(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+        let mut skipped = offset as usize % ALIGNMENT_BYTES;
+        let whole = |len: usize| len.next_multiple_of(ALIGNMENT_BYTES).min(UNCACHED_PIECE_BYTES);
+        let mut aligned = AlignedBytes::zeroed(whole(skipped + buffer.len()));
+        while !buffer.is_empty() {
+            let (piece, start) =
+                (&mut aligned[..whole(skipped + buffer.len())], offset - skipped as u64);
+            if self.bypass_cache("read", |file| file.read_uncached_at(piece, start))? < piece.len()
+            {
+                return self.read(buffer, offset);
+            }
+            let len = (piece.len() - skipped).min(buffer.len());
+            buffer[..len].copy_from_slice(&piece[skipped..][..len]);
+            (buffer, offset, skipped) = (&mut buffer[len..], offset + len as u64, 0);
+        }
+        Ok(())
+    }
+
+    /// Makes one attempt at an uncached transfer, and returns how many bytes it moved.
+    fn bypass_cache(
+        &self,
+        operation: &'static str,
+        transfer: impl FnOnce(&dyn StorageFile) -> io::Result<usize>,
+    ) -> Result<usize> {
+        match transfer(self.handle()?) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(0),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.always_caches.store(true, Relaxed);
+                Ok(0)
+            }
+            result => self.named(operation, result),
+        }
     }
 
     pub(crate) fn size(&self) -> Result<u64> {

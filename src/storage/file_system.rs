@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::fork::Descriptor;
@@ -68,6 +69,8 @@ impl Storage for FileSystem {
 #[derive(Debug)]
 struct RealFile {
     file: Descriptor,
+    /// The same file, opened at first need to bypass the system's cache, if it can be.
+    uncached: OnceLock<Option<Descriptor>>,
     /// Whether the file was given permissions that no sync has stored yet.
     has_new_permissions: AtomicBool,
     is_writable: bool,
@@ -90,10 +93,21 @@ impl RealFile {
     fn new(file: Descriptor, mode: OpenMode) -> Self {
         Self {
             file,
+            uncached: OnceLock::new(),
             has_new_permissions: (mode == OpenMode::CreatePrivate).into(),
             is_writable: mode != OpenMode::Read,
             identity: platform::Identity::default(),
             locks: platform::Locks::default(),
+        }
+    }
+
+    fn bypass_cache(&self, transfer: impl FnOnce(&File) -> io::Result<usize>) -> io::Result<usize> {
+        let open = || Descriptor::open(|| platform::reopen_uncached(&self.file, self.is_writable));
+        match self.uncached.get_or_init(|| open().ok()).as_deref().map(transfer) {
+            // A disk with sectors larger than a page refuses the transfer as invalid.
+            Some(Err(error)) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
+            Some(Ok(len)) => Ok(len),
+            _ => Err(io::ErrorKind::Unsupported.into()),
         }
     }
 }
@@ -105,6 +119,14 @@ impl StorageFile for RealFile {
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         platform::write_at(&self.file, bytes, offset)
+    }
+
+    fn read_uncached_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.bypass_cache(|file| platform::read_at(file, buffer, offset))
+    }
+
+    fn write_uncached_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.bypass_cache(|file| platform::write_at(file, bytes, offset))
     }
 
     fn size(&self) -> io::Result<u64> {

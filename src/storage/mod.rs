@@ -3,7 +3,10 @@
 //! [`FileSystem`] is the default. Implement [`Storage`] to count, redirect or fail what an
 //! index does, and hand it to [`Options::storage`](crate::Options::storage).
 
+mod aligned;
 mod behind;
+mod buffered;
+mod caching;
 mod file;
 mod file_system;
 mod fork;
@@ -23,7 +26,8 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub(crate) use behind::{Write, WriteBehind};
+pub(crate) use buffered::BufferedWriter;
+pub(crate) use caching::Caching;
 pub(crate) use file::File;
 pub use file_system::FileSystem;
 pub(crate) use fork::Process;
@@ -110,6 +114,20 @@ pub trait StorageFile: Debug + Send + Sync {
 
     /// Writes some bytes, and returns how many.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+
+    /// As [`Self::read_at`], but past the system's cache. The buffer's address, its length and
+    /// the offset are multiples of 4,096.
+    ///
+    /// After [`io::ErrorKind::Unsupported`], which is the default, the index makes the plain call.
+    fn read_uncached_at(&self, _buffer: &mut [u8], _offset: u64) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// As [`Self::write_at`], on the terms of [`Self::read_uncached_at`]. Every later read and map
+    /// sees the bytes, and they too are durable only after a sync.
+    fn write_uncached_at(&self, _bytes: &[u8], _offset: u64) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;

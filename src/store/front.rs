@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Store;
 use crate::model::error::Result;
 use crate::pager::PageNo;
+use crate::table::TableSize;
 
 /// In a smaller file, a spare page or two would count.
 const LEAST_FILE_PAGES: u64 = 256;
@@ -31,9 +32,10 @@ impl Front {
             }
             _ => (weight, table_count),
         };
-        let (buckets, space) =
-            (weight / store.config.geometry.bucket_pages.max(2), &mut store.pager.space);
-        self.directories.push(space.set_aside(buckets / 64 + buckets.min(table_count)));
+        let bucket_pages = store.config.geometry.bucket_pages.max(2);
+        let directory_pages = TableSize::directory_pages(weight, table_count, bucket_pages);
+        let space = &mut store.pager.space;
+        self.directories.push(space.set_aside(directory_pages));
         // One of these is for the free map.
         self.catalogue.get_or_insert_with(|| space.set_aside(2 + table_count / 16));
     }

@@ -2,71 +2,117 @@
 
 use super::Store;
 use crate::model::error::{Error, Result};
+use crate::model::mark::Mark;
+use crate::model::record::Change;
 use crate::model::table_id::TableId;
-use crate::sort::{Size, Stream};
-use crate::table::{Changes, Plan, Splitter};
+use crate::pager::{PageNo, PageWriter, ValueRef};
+use crate::sort::{Cursor, Stream};
+use crate::storage::Caching;
+use crate::table::{Changes, Plan, TableSize};
 use crate::tree::Fill;
+
+/// A load into an open index may cache one part in so many of the usable memory.
+const MEMORY_PARTS: u64 = 2;
+/// A spilled value is copied in pieces of this size.
+const COPY_BYTES: usize = 256 << 10;
 
 /// What a load is told besides its entries.
 #[derive(Clone, Copy)]
 pub(crate) struct Loading {
     pub(crate) fill_bytes: usize,
     pub(crate) host_position: Option<u64>,
+    /// The most threads that may build pages.
+    pub(crate) most_threads: usize,
 }
 
 impl Loading {
-    /// What the stream's entries will weigh as a table.
-    fn weight_of(self, stream: &Stream<'_>) -> u64 {
-        let most = self.weigh(stream.totals.all);
-        stream.totals.distinct.map_or(most, |distinct| self.weigh(distinct).min(most))
+    /// What the stream's records would make if no key came twice.
+    pub(super) fn size_of_all(self, stream: &Stream<'_>) -> TableSize {
+        TableSize::of_records(stream.size.record_count, stream.size.total_bytes, self.fill_bytes)
     }
 
-    /// In a page, a record loses its head of three bytes or so, but gains a slot of five unless
-    /// all are of one size.
-    pub(super) fn weigh(self, Size { record_count: count, total_bytes: bytes }: Size) -> u64 {
-        let bytes = if bytes.is_multiple_of(count) { bytes - count } else { bytes + 3 * count };
-        // The entry that does not fit leaves the end of a page empty, unless leaves are made full.
-        let fill_bytes = self.fill_bytes as u64;
-        let most_lost_bytes =
-            fill_bytes / if Fill::To(self.fill_bytes) == Fill::FULL { 25 } else { 4 };
-        let lost_bytes = (bytes / count.max(1) * 2 / 3).min(most_lost_bytes);
-        Splitter::weigh(bytes / (fill_bytes - lost_bytes) * 33 / 32, count)
+    /// What the stream will weigh as a table. A guess from the sample errs high by a quarter, as a
+    /// table is rewritten if it has too few buckets or twice too many.
+    fn weight_of(self, stream: &Stream<'_>, holds_sets: bool) -> u64 {
+        let record_bytes = |key_len, values| TableSize::record_bytes(key_len, values, holds_sets);
+        let guess = stream.sample.distinct(record_bytes).map_or(u64::MAX, |distinct| {
+            TableSize::of_records(distinct.record_count, distinct.total_bytes, self.fill_bytes)
+                .scaled(5, 4)
+                .weight()
+        });
+        guess.min(self.size_of_all(stream).weight())
     }
-}
-
-/// How much of a stream one call merges.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Portion {
-    Slice,
-    All,
 }
 
 impl Store {
-    /// Merges `stream` into a table, and says whether it has ended.
-    pub(crate) fn load(
+    /// Merges one slice of `stream` into a new table, and returns where the next starts, if one is
+    /// needed.
+    pub(crate) fn load_slice(
         &mut self,
         id: TableId,
-        loading: Loading,
-        stream: &mut Stream<'_>,
-        portion: Portion,
-    ) -> Result<bool> {
+        (loading, stream): (Loading, &Stream<'_>),
+        start: Mark,
+    ) -> Result<Option<Mark>> {
+        let table = self.catalogue.get(id).ok_or(Error::TableGone)?;
+        let loaded_bytes = PageNo(TableSize::of(table, self.end()).leaf_pages as u32).offset();
+        self.pager.write_in_bulk(self.caching(MEMORY_PARTS).after(loaded_bytes));
         let base = self.published.clone();
-        let mut plan = Plan { fill: Fill::To(loading.fill_bytes), ..self.slice_plan(&base.hasher) };
-        if portion == Portion::All {
-            plan.pause_at_pages = u64::MAX;
-        }
+        let plan = self.slice_plan(&base.hasher);
+        self.merge_stream(id, plan, (loading, stream), start)
+    }
+
+    /// Merges all of `stream` into a table that is in use.
+    pub(crate) fn load_whole(&mut self, id: TableId, load: (Loading, &Stream<'_>)) -> Result<()> {
+        self.pager.write_in_bulk(self.caching(MEMORY_PARTS));
+        self.merge_whole_stream(id, load)
+    }
+
+    pub(super) fn merge_whole_stream(
+        &mut self,
+        id: TableId,
+        load: (Loading, &Stream<'_>),
+    ) -> Result<()> {
+        let base = self.published.clone();
+        let plan = Plan { pause_at_pages: u64::MAX, ..self.slice_plan(&base.hasher) };
+        self.merge_stream(id, plan, load, Mark::first_of(0)).map(drop)
+    }
+
+    fn merge_stream(
+        &mut self,
+        id: TableId,
+        plan: Plan<'_>,
+        (loading, stream): (Loading, &Stream<'_>),
+        start: Mark,
+    ) -> Result<Option<Mark>> {
+        let plan =
+            Plan { fill: Fill::To(loading.fill_bytes), most_threads: loading.most_threads, ..plan };
         let (table, pager) = self.table_mut(id).ok_or(Error::TableGone)?;
-        pager.write_behind();
         if table.tally.pages == 0 {
             // Splitting first spares cutting pages afterwards.
-            table.reserve(pager, plan, loading.weight_of(stream))?;
+            table.reserve(pager, plan, loading.weight_of(stream, id.holds_sets()))?;
         }
-        table.merge(pager, plan, stream, stream.totals.all.record_count)?;
-        let has_ended = stream.current().is_none();
-        if has_ended {
+        let size = loading.size_of_all(stream);
+        let rest = table.merge_buckets(pager, plan, (start, size), |job, start| {
+            let range = (start.at, job.last_rank());
+            let mut cursor = stream.cursor(range, || job.wait_until_foremost())?;
+            let outcome = job.merge(&mut cursor)?;
+            drop(cursor);
+            job.wait_until_foremost()?;
+            if outcome.is_complete() {
+                stream.release_through(job.last_rank());
+            }
+            stream.report().map(|()| outcome)
+        })?;
+        stream.report()?;
+        if rest.is_none() {
             table.rebalance(pager, plan)?;
         }
-        Ok(has_ended)
+        Ok(rest)
+    }
+
+    /// For a load or a copy that may cache one part in `memory_parts` of the usable memory.
+    pub(super) fn caching(&self, memory_parts: u64) -> Caching {
+        Caching::within(self.config.geometry.max_cached_bytes, memory_parts)
     }
 
     /// Has the host sync up to its position, if there is one, and the next root carry that.
@@ -74,5 +120,32 @@ impl Store {
         self.config.sync_host_log(host_position)?;
         self.root.set_host_position(host_position.or(self.root.host_position()));
         Ok(())
+    }
+}
+
+impl Changes for Cursor<'_> {
+    #[inline(always)]
+    fn current(&self) -> Option<Change<'_>> {
+        Cursor::current(self)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Result<()> {
+        Cursor::advance(self)
+    }
+
+    fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
+        let mut value = self.spilled_value()?;
+        let mut buffer = vec![0; value.len().min(COPY_BYTES)];
+        pager.write_value_pieces(value.len(), |sink| {
+            while let read @ 1.. = value.read(&mut buffer)? {
+                sink(&buffer[..read])?;
+            }
+            Ok(())
+        })
+    }
+
+    fn replaces_old_value(&self) -> Result<bool> {
+        Cursor::replaces_old_value(self)
     }
 }

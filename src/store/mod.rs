@@ -19,10 +19,11 @@ mod usage;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-pub(crate) use load::{Loading, Portion};
+pub(crate) use load::Loading;
 use logs::LogFiles;
 pub(crate) use merge::Unmerged;
 pub(crate) use new_file::NewFile;
+pub(crate) use rework::Rework;
 pub(crate) use root::Root;
 pub(crate) use usage::{UnusedSpace, Usage, external_pages, is_loose};
 
@@ -55,6 +56,8 @@ pub(crate) struct Store {
     witness: Arc<Witness>,
     /// Whether this writer has moved any commit into the pages.
     has_merged_a_log: bool,
+    /// The sequence of the root that this writer found.
+    opened_sequence: u64,
     /// The nameless tables that no load is filling.
     abandoned: Vec<TableId>,
     /// The copy of the root that is older or invalid, if either is.
@@ -84,6 +87,7 @@ impl Store {
             logs: LogFiles::default(),
             witness: Arc::new(Witness::new()),
             has_merged_a_log: false,
+            opened_sequence: root.sequence.get(),
             abandoned: base.catalogue.tables().filter(|t| t.name.is_none()).map(|t| t.id).collect(),
             first_copy,
             published: base,

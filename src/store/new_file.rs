@@ -4,16 +4,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::front::Front;
-use super::{Loading, Portion, Root, Store};
+use super::{Loading, Root, Store};
 use crate::config::Config;
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
 use crate::model::table_id::{TableId, TableKind, TableTypes};
-use crate::pager::PageNo;
+use crate::pager::{PageNo, PageWriter};
 use crate::read::Base;
 use crate::sort::Stream;
 use crate::storage::{IndexFiles, Replaces, Staging};
-use crate::table::{Changes, Plan, StoredTable};
+use crate::table::{Plan, StoredTable};
+
+/// A new file may cache one part in so many of the usable memory.
+const MEMORY_PARTS: u64 = 4;
 
 /// An index file under construction. Dropping it leaves any old file as it was.
 pub(crate) struct NewFile {
@@ -87,13 +90,20 @@ impl NewFile {
         &mut self,
         id: TableId,
         loading: Loading,
-        stream: &mut Stream<'_>,
+        stream: &Stream<'_>,
     ) -> Result<()> {
-        self.keep_front_free(loading.weigh(stream.totals.all), 1);
-        self.store.load(id, loading, stream, Portion::All)?;
+        self.keep_front_free(loading.size_of_all(stream).weight(), 1);
+        self.write_in_bulk();
+        self.store.merge_whole_stream(id, (loading, stream))?;
         self.store.pager.flush()?;
         self.store.pager.rest();
         self.store.record_host_position(loading.host_position)
+    }
+
+    /// Nobody reads the file yet, so its pages are cached only while that is the faster way.
+    fn write_in_bulk(&mut self) {
+        let caching = self.store.caching(MEMORY_PARTS).after(self.store.end().offset());
+        self.store.pager.write_in_bulk(caching.while_faster());
     }
 
     /// Precedes the writing of so many tables, of this weight in all.
@@ -101,18 +111,19 @@ impl NewFile {
         self.front.set_aside(&mut self.store, weight, table_count);
     }
 
-    /// Fills an empty table, readied for this weight. Returns its length.
+    /// Has `merge` fill an empty table, readied for this weight. Returns its length.
     pub(crate) fn fill(
         &mut self,
         id: TableId,
         weight: u64,
-        changes: &mut impl Changes,
+        merge: impl FnOnce(&mut StoredTable, &mut PageWriter, Plan<'_>) -> Result<()>,
     ) -> Result<u64> {
+        self.write_in_bulk();
         let hasher = self.hasher().clone();
         let plan = Plan { pause_at_pages: u64::MAX, ..self.store.slice_plan(&hasher) };
         let (table, pager) = self.store.table_mut(id).ok_or(Error::TableGone)?;
         table.reserve(pager, plan, weight)?;
-        table.merge(pager, plan, changes, u64::MAX)?;
+        merge(table, pager, plan)?;
         table.rebalance(pager, plan)?;
         Ok(table.len())
     }

@@ -2,19 +2,29 @@
 
 use super::{Store, Usage};
 use crate::model::error::Result;
-use crate::model::order::derive_seed;
-use crate::model::table_id::{TableId, TableKind};
-use crate::table::{Plan, Rework, StoredTable};
-use crate::tools::{Bookmark, repack};
+use crate::model::mark::Mark;
+use crate::model::table_id::TableId;
+use crate::pager::Zone;
+use crate::table::{Plan, StoredTable};
+use crate::tools::pack;
 
-/// On average, closing spends no more than this on a small gain.
+/// Closing goes over at most so many pages, for a small gain, for each page or root written.
 const TIDIED_PAGES_PER_WRITTEN: u64 = 32;
+
+/// What a pass does to a table, none of whose entries it changes.
+#[derive(Clone, Copy)]
+pub(crate) enum Rework {
+    /// Fills every leaf.
+    Pack,
+    /// Moves blocks toward the front.
+    Relocate(Zone),
+}
 
 /// One pass over some of the tables.
 pub(crate) struct Pass {
     rework: Rework,
     /// The tables that remain, each with the place to go on from. The next is last.
-    to_do: Vec<(TableId, Bookmark)>,
+    to_do: Vec<(TableId, Mark)>,
 }
 
 impl Pass {
@@ -32,7 +42,7 @@ impl Store {
     /// Starts a pass over the tables that `choose` picks.
     pub(crate) fn begin_pass(&self, rework: Rework, choose: impl Fn(&StoredTable) -> bool) -> Pass {
         let chosen = self.catalogue.tables().filter(|table| choose(table));
-        let mut to_do: Vec<_> = chosen.map(|table| (table.id, Bookmark::default())).collect();
+        let mut to_do: Vec<_> = chosen.map(|table| (table.id, Mark::first_of(0))).collect();
         to_do.reverse();
         Pass { rework, to_do }
     }
@@ -45,7 +55,7 @@ impl Store {
         while self.pager.written_pages() < plan.pause_at_pages
             && let Some((id, from)) = pass.to_do.pop()
         {
-            let rework = |store: &mut Self| store.rework_table(id, plan, pass.rework, &from);
+            let rework = |store: &mut Self| store.rework_table(id, plan, pass.rework, from);
             let rest = if let Rework::Pack = pass.rework {
                 self.undo_unless_smaller(rework)
             } else {
@@ -70,16 +80,16 @@ impl Store {
         id: TableId,
         plan: Plan<'_>,
         rework: Rework,
-        from: &Bookmark,
-    ) -> Result<Option<Bookmark>> {
+        from: Mark,
+    ) -> Result<Option<Mark>> {
         let (Some(table), pager) = (self.catalogue.get_mut(id), &mut self.pager) else {
             return Ok(None);
         };
         let rest = match rework {
-            Rework::Pack if id.kind() != TableKind::Map => {
-                repack(&self.published, table, pager, plan, from)?
+            Rework::Pack => pack(&self.published, table, pager, plan, from)?,
+            Rework::Relocate(zone) => {
+                table.relocate(pager, plan, zone, from.at.rank)?.map(Mark::first_of)
             }
-            _ => table.rework(pager, plan, rework, from.at.rank)?.map(Bookmark::first_of),
         };
         if rest.is_none() {
             table.rebalance(pager, plan)?;
@@ -112,14 +122,14 @@ impl Store {
         self.pager.free(std::mem::take(&mut self.root.free_map));
     }
 
-    /// Whether this closing may go over the whole file for a small gain. Where each opening
-    /// writes little, only one in so many does, as some tables can never be packed to the aim.
+    /// Whether this closing may go over the whole file for a small gain, which some tables always
+    /// seem to offer. With `n` a 32nd of the file's pages, it may if this opening has written `n`
+    /// pages, or has published one of every `n` roots.
     pub(crate) fn is_tidying_due(&self) -> bool {
-        let paid_pages = TIDIED_PAGES_PER_WRITTEN * self.pager.written_pages().max(1);
-        let period = u64::from(self.root.end().0).div_ceil(paid_pages);
-        // If each opening took the same number of roots, the plain number might never be chosen.
-        let is_chosen = derive_seed(0, self.root.sequence.get()).is_multiple_of(period.into());
+        let period = u64::from(self.root.end().0).div_ceil(TIDIED_PAGES_PER_WRITTEN);
+        let is_paid_for = self.pager.written_pages() >= period
+            || self.root.sequence.get() / period > self.opened_sequence / period;
         // An opening that has merged nothing must not pack away the fill factor of a bulk load.
-        self.has_merged_a_log && is_chosen
+        self.has_merged_a_log && is_paid_for
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::model::limits::PAGE_BYTES;
 use crate::pager::{PageNo, Space};
-use crate::table::{Catalogue, StoredTable};
+use crate::table::{Catalogue, StoredTable, TableSize};
 
 /// Leaves room, below 1.5, for the waste that is too small to be worth the work.
 const TOLERATED_RATIO: f64 = 1.42;
@@ -14,15 +14,8 @@ const SMALLEST_GAIN: f64 = 1.0 / 64.0;
 /// This much unused space is left alone in a file of any size.
 const TOLERATED_PAGES: u32 = 16;
 const TOLERATED_PAGES_WHILE_OPEN: u32 = 256;
-/// What a leaf spends on its header, and on an entry's slot where sizes differ.
-const LEAF_BYTES_PER_PAGE: f64 = 10.0;
-const LEAF_BYTES_PER_ENTRY: f64 = 5.0;
-/// What a branch spends on a leaf, with a share of its own unused end, and on an entry's
-/// first tag.
-const BRANCH_BYTES_PER_PAGE: f64 = 56.0;
-const BRANCH_BYTES_PER_ENTRY: f64 = 1.5;
 /// Shorter entries cannot meet the aim, and are allowed as much room as these.
-const SHORT_ENTRY_BYTES: f64 = 16.0;
+const SHORT_ENTRY_BYTES: u64 = 16;
 
 /// The disk space that waits for reuse, or for readers to let go of it.
 #[derive(Default)]
@@ -88,9 +81,9 @@ pub(crate) fn external_pages(used_pages: u32, catalogue: &Catalogue) -> f64 {
 
 /// Whether sparse changes have left the table's pages so empty that it misses the aim.
 pub(crate) fn is_loose(table: &StoredTable) -> bool {
-    let pages = table.tally.pages.get() as f64;
+    let pages = size_of(table).leaf_pages as f64;
     // However it is packed, each bucket ends in a page that is not full.
-    let packed_pages = table.tally.bytes.get() as f64 / PAGE_BYTES as f64
+    let packed_pages = TableSize::packed(table, PageNo(u32::MAX)).leaf_pages as f64
         + f64::from(table.directory.count().get());
     bucket_pages(table) > TOLERATED_RATIO * live_pages(table)
         && is_worth_a_pass(pages - packed_pages, pages)
@@ -100,15 +93,16 @@ fn is_worth_a_pass(gained_pages: f64, pages: f64) -> bool {
     gained_pages > (SMALLEST_GAIN * pages).max(TOLERATED_PAGES.into())
 }
 
-/// The leaves, and the branches over them.
+fn size_of(table: &StoredTable) -> TableSize {
+    TableSize::of(table, PageNo(u32::MAX))
+}
+
 fn bucket_pages(table: &StoredTable) -> f64 {
-    let [entries, pages] = [table.tally.entries, table.tally.pages].map(|n| n.get() as f64);
-    pages + (BRANCH_BYTES_PER_PAGE * pages + BRANCH_BYTES_PER_ENTRY * entries) / PAGE_BYTES as f64
+    size_of(table).bucket_pages() as f64
 }
 
 fn live_pages(table: &StoredTable) -> f64 {
-    let [entries, pages, bytes] =
-        [table.tally.entries, table.tally.pages, table.tally.bytes].map(|n| n.get() as f64);
-    let live_bytes = bytes - LEAF_BYTES_PER_PAGE * pages - LEAF_BYTES_PER_ENTRY * entries;
-    live_bytes.max(SHORT_ENTRY_BYTES * entries) / PAGE_BYTES as f64
+    let size = size_of(table);
+    let live_bytes = size.payload_bytes(table.tally.bytes.get());
+    live_bytes.max(SHORT_ENTRY_BYTES * size.entries) as f64 / PAGE_BYTES as f64
 }

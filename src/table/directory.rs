@@ -13,7 +13,7 @@ use crate::model::error::Result;
 use crate::pager::{BlockRef, Check, PageReader, PageWriter, Zone};
 use crate::tree::Tree;
 
-const SEGMENT_BUCKETS: u32 = 128;
+pub(super) const SEGMENT_BUCKETS: u32 = 128;
 /// Set in the stored height of an overflow that [shadows](Trees::shadows).
 const SHADOWS: u8 = 0x80;
 

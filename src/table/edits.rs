@@ -215,7 +215,7 @@ fn gather_first_members(changes: &mut impl Changes, rank: u64, entry: &mut Vec<u
 }
 
 /// Whether a set stays in its bucket, given its members' bytes and one more for each.
-pub(crate) fn stays_inline(member_count: usize, bytes: usize) -> bool {
+pub(super) fn stays_inline(member_count: usize, bytes: usize) -> bool {
     bytes
         <= if member_count <= MAX_INLINE_SET_MEMBERS {
             MAX_INLINE_BLOCK_BYTES

@@ -22,7 +22,7 @@ impl StoredTable {
         changes: &mut impl Changes,
         change_count: u64,
     ) -> Result<()> {
-        let (pages, density) = (pager.pages().clone(), self.density(plan, changes, change_count));
+        let (pages, density) = (pager.pages().clone(), self.density(plan, 0, change_count));
         while let Some(next) = changes.current() {
             let bucket = self.directory.count().bucket_of(next.rank);
             let merged =
@@ -47,7 +47,7 @@ impl StoredTable {
     ) -> Result<Option<OwnedPosition>> {
         let (all, buckets) = (changes_from(start)?, self.directory.count());
         let (pages, change_count) = (pager.pages().clone(), all.most_changes() as u64);
-        let density = self.density(plan, &all, change_count);
+        let density = self.density(plan, all.current().map_or(0, |first| first.rank), change_count);
         let router = Allowance::of(self, plan, generation).map(|allowance| Router {
             pages: &pages,
             order: self.id.order(plan.hasher),
@@ -81,8 +81,7 @@ impl StoredTable {
     }
 
     /// How thickly the changes lie on the part of the table that they have yet to pass.
-    fn density(&self, plan: Plan<'_>, changes: &impl Changes, change_count: u64) -> Density {
-        let first_rank = changes.current().map_or(0, |change| change.rank);
+    pub(super) fn density(&self, plan: Plan<'_>, first_rank: u64, change_count: u64) -> Density {
         let pages_ahead = (u128::from(self.tally.pages.get()) * u128::from(!first_rank)) >> 64;
         // Changes in byte order may all fall in one place, however many they are.
         match self.id.order(plan.hasher).is_hash() {
@@ -111,7 +110,7 @@ pub(super) struct MergedBucket {
 }
 
 /// The merge of one bucket, which touches nothing that another bucket's does but the pager.
-struct BucketMerge<'a> {
+pub(super) struct BucketMerge<'a> {
     table: &'a StoredTable,
     bucket: Bucket,
     old: Trees,
@@ -123,7 +122,9 @@ struct BucketMerge<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Density {
+pub(super) enum Density {
+    /// Trees are rewritten whole, even without a change.
+    Whole,
     /// Trees are rewritten whole, in long writes and full pages.
     Dense,
     /// Only the changed leaves are.
@@ -137,7 +138,7 @@ impl Density {
 }
 
 impl<'a> BucketMerge<'a> {
-    fn new(
+    pub(super) fn new(
         table: &'a StoredTable,
         bucket: Bucket,
         pages: &'a PageReader,
@@ -150,7 +151,11 @@ impl<'a> BucketMerge<'a> {
     }
 
     /// Makes one tree of the bucket and its changes. The plan may pause before the last of them.
-    fn fold(mut self, changes: &mut impl Changes, density: Density) -> Result<MergedBucket> {
+    pub(super) fn fold(
+        mut self,
+        changes: &mut impl Changes,
+        density: Density,
+    ) -> Result<MergedBucket> {
         let (old, span) = (self.old, self.bucket.span());
         let mut edits = self.edits(changes, self.plan.pause_at_pages);
         old.fold(self.merge(density), span, &mut edits)?;
@@ -189,6 +194,7 @@ impl<'a> BucketMerge<'a> {
         let Self { table, pages, pager, plan, out, .. } = self;
         let rewrite;
         (rewrite, out.fill) = match density {
+            Density::Whole => (Rewrite::Everything, plan.fill),
             Density::Dense => (Rewrite::AlongEdits, plan.fill),
             Density::Sparse if plan.fill != Fill::FULL => (Rewrite::Nothing, plan.fill),
             Density::Sparse => (Rewrite::Nothing, Fill::Even),

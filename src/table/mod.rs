@@ -6,6 +6,7 @@
 //! bucket, hash order is bucket order at every size.
 
 mod address;
+mod bulk;
 mod catalogue;
 mod changes;
 mod cursor;
@@ -18,6 +19,7 @@ mod merge;
 mod overflow;
 mod routing;
 mod shadow;
+mod size;
 mod splitter;
 mod stored;
 pub(crate) mod walk;
@@ -27,10 +29,10 @@ pub(crate) use catalogue::{Catalogue, read_table};
 pub(crate) use changes::Changes;
 pub(crate) use cursor::BucketCursor;
 pub(crate) use directory::Directory;
-use edits::TableEdits;
-pub(crate) use edits::stays_inline;
+use edits::{TableEdits, stays_inline};
 pub(crate) use external::{LargeSet, Set, makes_sense, read_value, take_member};
 pub(crate) use list::{ListChange, ListEdit};
 pub(crate) use overflow::Trees;
-pub(crate) use splitter::Splitter;
-pub(crate) use stored::{Plan, Rework, StoredTable};
+pub(crate) use size::TableSize;
+use splitter::Splitter;
+pub(crate) use stored::{Plan, StoredTable};

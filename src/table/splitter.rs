@@ -3,7 +3,7 @@
 //! Both are merges. They write new pages only, and count once a root that reaches them is
 //! published, so a crash cannot leave one half done.
 
-use super::{Bucket, BucketCount, Directory, Trees};
+use super::{Bucket, BucketCount, Directory, TableSize, Trees};
 use crate::model::error::Result;
 use crate::model::order::{Hasher, Order, Position};
 use crate::pager::PageWriter;
@@ -19,12 +19,6 @@ pub(crate) struct Splitter<'a> {
 }
 
 impl Splitter<'_> {
-    /// What a table counts for, in pages. Small entries count for more than their pages, as a
-    /// bucket's branch grows with its entries, and every change to the bucket rewrites it.
-    pub(crate) fn weigh(page_count: u64, entry_count: u64) -> u64 {
-        page_count.max(entry_count / 96)
-    }
-
     /// Splits or joins until a bucket has between half of `bucket_pages` and all of it.
     pub(crate) fn rebalance(&mut self) -> Result<()> {
         self.grow_to_hold(self.weight())?;
@@ -35,9 +29,8 @@ impl Splitter<'_> {
     }
 
     fn weight(&self) -> u64 {
-        // A stored count may be any number, but the file bounds the true one.
-        let most_pages = u64::from(self.pager.space.end().0);
-        Self::weigh(self.tally.pages.get(), self.tally.entries.get()).min(16 * most_pages)
+        let Tally { entries, pages, .. } = *self.tally;
+        TableSize::within(entries.get(), pages.get(), self.pager.space.end()).weight()
     }
 
     /// Splitting empty buckets costs nothing, so a bulk load does it first.

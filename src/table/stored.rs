@@ -9,14 +9,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::address::BucketCount;
 use super::external;
-use super::merge::MergedBucket;
 use super::walk::{EachBlock, Walk};
 use crate::model::error::Result;
-use crate::model::order::{Hasher, Order};
+use crate::model::order::Hasher;
 use crate::model::table_id::{TableId, TableTypes};
 use crate::pager::{PageWriter, Zone};
 use crate::table::{Directory, Splitter, Trees};
-use crate::tree::{Builder, Fill, Merge, NoEdits, Rewrite, Tally};
+use crate::tree::{Fill, Tally};
 use crate::wal::Lsn;
 
 /// The bits of a descriptor's flags.
@@ -71,15 +70,6 @@ impl Plan<'_> {
     pub(super) fn threads_for(self, useful_count: u64, buckets: BucketCount) -> usize {
         (useful_count.min(buckets.get().into()) as usize).clamp(1, self.most_threads)
     }
-}
-
-/// A pass over a table that changes none of its entries.
-#[derive(Clone, Copy)]
-pub(crate) enum Rework {
-    /// Fills every leaf.
-    Pack,
-    /// Moves blocks toward the front.
-    Relocate(Zone),
 }
 
 impl StoredTable {
@@ -146,7 +136,7 @@ impl StoredTable {
         if self.id.holds_sets() { self.member_count } else { self.tally.entries.get() }
     }
 
-    /// Readies an empty table for about this many pages, [weighed](Splitter::weigh).
+    /// Readies an empty table for about this many pages, [weighed](super::TableSize::weight).
     pub(crate) fn reserve(
         &mut self,
         pager: &mut PageWriter,
@@ -177,54 +167,33 @@ impl StoredTable {
         })
     }
 
-    /// Reworks buckets from the one that holds `rank`. Returns where to go on, if it paused.
-    pub(crate) fn rework(
+    /// Moves blocks out of `zone`, from the bucket that holds `rank` on. Returns where to go on, if
+    /// it paused.
+    pub(crate) fn relocate(
         &mut self,
         pager: &mut PageWriter,
         plan: Plan<'_>,
-        rework: Rework,
+        zone: Zone,
         rank: u64,
     ) -> Result<Option<u64>> {
-        let (pages, order): (_, Order<'_>) = (&pager.pages().clone(), self.id.order(plan.hasher));
+        let (pages, holds_sets) = (&pager.pages().clone(), self.id.holds_sets());
         // Reading takes time too, and the writer may be waiting.
         let most_buckets =
             plan.pause_at_pages.saturating_sub(pager.written_pages()) / plan.bucket_pages + 1;
-        let buckets = self.directory.count();
-        let jobs = buckets.buckets_from(rank).take(most_buckets as usize);
-        let threads =
-            if let Rework::Pack = rework { plan.threads_for(most_buckets, buckets) } else { 1 };
-        let reworked = pager.run_jobs(jobs, (threads, plan.pause_at_pages), |pager, bucket| {
+        let mut buckets = self.directory.count().buckets_from(rank);
+        for bucket in buckets.by_ref().take(most_buckets as usize) {
             let (old, span) = (self.directory.trees(pages, bucket)?, bucket.span());
-            let mut out = Builder::new(order, plan.fill, Tally::default());
-            let trees = match rework {
-                Rework::Pack => {
-                    let rewrite = Rewrite::Everything;
-                    let merge = Merge { pages, order, rewrite, pager, out: &mut out };
-                    old.fold(merge, span, &mut NoEdits)?;
-                    out.finish(pager)?.into()
-                }
-                Rework::Relocate(zone) => {
-                    // Whether a block moves depends on the holes, which only the real writer knows.
-                    pager.take_over()?;
-                    let holds_sets = self.id.holds_sets();
-                    let mut moved =
-                        |tree| external::relocate(tree, span, holds_sets, pages, pager, zone);
-                    Trees { main: moved(old.main)?, overflow: moved(old.overflow)?, ..old }
-                }
-            };
-            Ok((trees != old).then_some(MergedBucket {
-                bucket,
-                trees,
-                growth: out.tally,
-                member_growth: 0,
-            }))
-        })?;
-        let next = buckets.buckets_from(rank).nth(reworked.len());
-        reworked.into_iter().flatten().try_for_each(|merged| self.replace_bucket(pager, merged))?;
-        if let Rework::Relocate(zone) = rework {
-            self.directory.relocate(pager, zone)?;
+            let mut moved = |tree| external::relocate(tree, span, holds_sets, pages, pager, zone);
+            let trees = Trees { main: moved(old.main)?, overflow: moved(old.overflow)?, ..old };
+            if trees != old {
+                self.directory.set_trees(pager, bucket, trees)?;
+            }
+            if pager.written_pages() >= plan.pause_at_pages {
+                break;
+            }
         }
-        Ok(next.map(|bucket| bucket.ranks().0))
+        self.directory.relocate(pager, zone)?;
+        Ok(buckets.next().map(|bucket| bucket.ranks().0))
     }
 
     pub(crate) fn has_pages(&self) -> bool {

@@ -7,6 +7,6 @@ mod verify;
 
 pub use buckets::{BucketInfo, Distribution};
 pub use copy::Salvage;
-pub(crate) use copy::{Bookmark, backup, repack, salvage};
+pub(crate) use copy::{backup, pack, salvage};
 pub use describe::{PageInfo, PageRole};
 pub(crate) use verify::Verification;

@@ -25,6 +25,9 @@ use crate::{
 };
 
 const MIN_PRODUCER_BYTES: usize = 256 << 10;
+/// What a further thread that builds pages takes, and the budget for which a load gets one.
+const BUILDER_BYTES: usize = 3 << 19;
+const BUDGET_PER_BUILDER: usize = 16 << 20;
 
 /// The choices for a bulk load, and the calls that start one.
 #[derive(Clone)]
@@ -208,7 +211,7 @@ impl BulkOptions {
         file.limit_memory(self.budget(&config)?);
         let table = file.add_table(name, kind, types, self.fingerprint_secret)?;
         let (id, key_form) = (table.id, KeyForm::new(kind, table.fingerprint_secret));
-        let job = self.job(file.files().clone(), file.hasher().clone(), id);
+        let job = self.job(&config, file.files().clone(), file.hasher().clone(), id);
         let target = Box::new(move |sorter: Sorter, loading| {
             sorter.run(|stream| file.load(id, loading, stream)).map(|()| Draft(file))
         });
@@ -251,7 +254,12 @@ impl BulkOptions {
         let engine = index.engine();
         engine.check_can_load(Some(name))?;
         let secret = self.fingerprint_secret.map_or_else(|| engine.files.random_bits(), Ok)?;
-        let job = self.job(engine.files.clone(), engine.hasher.clone(), TableId::of_kind(kind));
+        let job = self.job(
+            &engine.config,
+            engine.files.clone(),
+            engine.hasher.clone(),
+            TableId::of_kind(kind),
+        );
         let (index, name) = (index.clone(), name.to_owned());
         let target = Box::new(move |sorter: Sorter, loading| {
             let engine = index.engine();
@@ -279,7 +287,8 @@ impl BulkOptions {
             self.fingerprint_secret.is_none_or(|given| given == secret),
             "the table has another fingerprint secret",
         )?;
-        let job = self.job(engine.files.clone(), engine.hasher.clone(), table.at.id);
+        let job =
+            self.job(&engine.config, engine.files.clone(), engine.hasher.clone(), table.at.id);
         let (index, at) = (table.index(), table.at.clone());
         let target = Box::new(move |sorter: Sorter, loading| {
             sorter.run(|stream| index.engine().load_into_table(at.id, loading, stream))?;
@@ -300,13 +309,14 @@ impl BulkOptions {
         check_memory(memory_bytes).map(|()| memory_bytes)
     }
 
-    fn job(&self, files: IndexFiles, hasher: Hasher, table: TableId) -> Job {
+    fn job(&self, config: &Config, files: IndexFiles, hasher: Hasher, table: TableId) -> Job {
         let on_progress = self.on_progress.clone();
         Job {
             files,
             hasher,
             table,
             duplicates: self.duplicates,
+            max_cached_bytes: config.geometry.max_cached_bytes,
             on_progress,
             added: AtomicU64::new(0),
         }
@@ -330,7 +340,11 @@ impl BulkOptions {
             "a load needs a producer, and 256 KiB of memory for each",
         )?;
         // The rest is for building and writing pages.
-        let sort_bytes = budget - (budget / 8).min(4 << 20) - (budget / 8).min(2 << 20);
+        let most_threads = config.threads_up_to(1 + budget / BUDGET_PER_BUILDER);
+        let sort_bytes = budget
+            - (budget / 8).min(4 << 20)
+            - (budget / 8).min(2 << 20)
+            - (most_threads - 1) * BUILDER_BYTES;
         let takes_fingerprints =
             job.table.kind() == TableKind::Fingerprints && self.fingerprint_secret.is_some();
         let (sorter, producers) =
@@ -346,7 +360,7 @@ impl BulkOptions {
         Ok(BulkLoader {
             producers: producers.collect(),
             sorter,
-            loading: Loading { fill_bytes, host_position: self.host_position },
+            loading: Loading { fill_bytes, host_position: self.host_position, most_threads },
             target,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{PageReader, Source, byte_range};
+use super::{Check, PageReader, Source, byte_range};
 use crate::pager::{BlockRef, PageNo};
 use crate::storage::{Access, usable_memory_bytes};
 
@@ -47,6 +47,16 @@ impl PageReader {
         match &self.source {
             Source::Mapped(mapped) => mapped.map.advise(Access::Soon, byte_range(&pages)),
             Source::Cached(_) => self.file.will_read(pages.start.offset()..pages.end.offset()),
+        }
+    }
+
+    /// Reads the region around a block that a lookup or a scan meets for the first time, if that is due.
+    pub(super) fn read_around(&self, page: PageNo, check: Check) {
+        let region = (check == Check::Once).then(|| self.readahead.region_around(page, self.end));
+        match (region.flatten(), self.map()) {
+            (Some(region), Some(map)) => map.advise(Access::Region, byte_range(&region)),
+            (Some(region), None) => self.will_read_pages(region),
+            (None, _) => {}
         }
     }
 

@@ -62,7 +62,7 @@ impl PageReader {
         min_map_bytes: Option<u64>,
         cache_budget: CacheBudget,
     ) -> Self {
-        let readahead = Arc::new(Readahead::new(end));
+        let readahead = Arc::default();
         let source = Source::of(&file, end, min_map_bytes, &cache_budget);
         Self { file, end, source, cache_budget, readahead }
     }
@@ -158,8 +158,9 @@ impl PageReader {
             return Err(self.damaged(stored, "a pointer to a packed value stands for a block"));
         }
         let pages = self.pages_of(stored)?;
-        let found = match &self.source {
+        Ok(match &self.source {
             Source::Mapped(mapped) => {
+                self.read_around(pages.start, check);
                 if block.page_count() > 1 {
                     self.will_read_pages(pages.clone());
                 }
@@ -173,28 +174,18 @@ impl PageReader {
                 if let Some(pages) = cache.and_then(|cache| cache.get(stored)) {
                     return Ok(Block::Read { pages, len: block.len() });
                 }
+                self.read_around(pages.start, check);
                 let mut pages = room_for(block);
                 self.read_into(stored, Arc::make_mut(&mut pages))?;
                 cache.inspect(|cache| cache.insert(stored, pages.clone()));
                 Block::Read { pages, len: block.len() }
             }
-        };
-        if check == Check::Once {
-            self.read_ahead();
-        }
-        Ok(found)
+        })
     }
 
     fn read_into(&self, stored: ValueRef, padded: &mut [u8]) -> Result<()> {
         self.file.read(padded, stored.bytes().start)?;
         self.check_crc(stored, crc32fast::hash(padded))
-    }
-
-    /// Asks for the next part of a file that is being streamed in.
-    fn read_ahead(&self) {
-        if let Some(stride) = self.readahead.next_stride() {
-            self.will_read_pages(stride);
-        }
     }
 
     /// Reads a block or a long value in little memory. The pieces count only if this succeeds.
@@ -204,7 +195,8 @@ impl PageReader {
         sink: &mut Sink<'_>,
     ) -> Result<()> {
         let stored = stored.into();
-        self.pages_of(stored)?;
+        // Long values lie in any order, so a pass over them all would seek for each.
+        self.read_around(self.pages_of(stored)?.start, Check::Once);
         let mut crc = crc32fast::Hasher::new();
         let mut left = stored.len();
         self.file.read_pieces(stored.bytes(), |_, piece| {

@@ -17,6 +17,9 @@ impl PageReader {
             (Source::Mapped(mapped), None) => {
                 let padded = mapped.block(start as usize..end as usize);
                 let is_checked = mapped.is_packed_checked(start);
+                if !is_checked {
+                    self.read_around(pages.start, Check::Once);
+                }
                 // Once evicted, it would come back a page at a time.
                 if !(is_checked && self.readahead.fits_easily(self.end))
                     && pages.start.plus(1) < pages.end
@@ -29,6 +32,9 @@ impl PageReader {
                 Ok(Cow::Borrowed(&padded[..value.len()]))
             }
             (Source::Mapped(_), Some(block)) => {
+                if self.checked(block).is_none() {
+                    self.read_around(pages.start, Check::Once);
+                }
                 self.will_read_if_cold([block]);
                 self.read(block, Check::Once).map(|block| block.part(&block))
             }
@@ -36,11 +42,11 @@ impl PageReader {
                 if let Some(padded) = cache.get(value) {
                     return Ok(Cow::Owned(padded[..value.len()].to_vec()));
                 }
+                self.read_around(pages.start, Check::Once);
                 let mut bytes = vec![0; (end - start) as usize];
                 self.read_into(value, &mut bytes)?;
                 if cache.admits(value) {
                     cache.insert(value, bytes[..].into());
-                    self.read_ahead();
                 }
                 bytes.truncate(value.len());
                 Ok(Cow::Owned(bytes))
@@ -52,7 +58,6 @@ impl PageReader {
     fn check_packed(&self, mapped: &Mapped, value: ValueRef, padded: &[u8]) -> Result<()> {
         self.check_crc(value, crc32fast::hash(padded))?;
         mapped.set_packed_checked(value.bytes().start, true);
-        self.read_ahead();
         Ok(())
     }
 

@@ -41,7 +41,7 @@ pub(crate) fn will_read(file: &File, range: Range<u64>) {
 pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
     let advice = match access {
         Access::Random => Advice::Random,
-        Access::Soon | Access::Whole => Advice::WillNeed,
+        Access::Soon | Access::Region | Access::Whole => Advice::WillNeed,
         Access::Often => return,
     };
     let _ = map.advise_range(advice, range.start, range.len());

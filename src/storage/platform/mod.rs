@@ -32,6 +32,11 @@ fn scheme_for(_file: &std::fs::File) -> std::io::Result<&'static dyn locks::Sche
     Ok(&WholeFile)
 }
 
+#[cfg(not(target_os = "linux"))]
+pub(super) fn reopen_uncached(_: &std::fs::File, _: bool) -> std::io::Result<std::fs::File> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
 /// Maps reserve room for the file to grow into, which takes Unix and a wide address space.
 /// On OpenBSD a map need not show later writes.
 pub(super) const MAPS_PAST_END: bool =
@@ -44,6 +49,8 @@ pub(crate) enum Access {
     Random,
     /// Shortly: start to read it.
     Soon,
+    /// Here and there, for a long time: read this one huge page's worth now, as a huge page.
+    Region,
     /// Again and again: evict it last.
     Often,
     /// All of it, for a long time: read it now, into huge pages.

@@ -48,6 +48,7 @@ pub(super) struct Settings {
     pub(super) short_io: bool,
     pub(super) read_only: bool,
     pub(super) refuses_maps: bool,
+    pub(super) refuses_uncached_io: bool,
     tracing: bool,
     /// Goes on in images, so that a recovery never draws a salt that was drawn before the crash.
     pub(super) next_random_seed: u64,
@@ -148,6 +149,11 @@ impl SimDisk {
     /// Whether files can be mapped. On at first; when off, `map` returns `None`.
     pub fn set_mapping(&self, enabled: bool) {
         self.state().settings.refuses_maps = !enabled;
+    }
+
+    /// Whether files take uncached reads and writes, which count as plain ones. On at first.
+    pub fn set_uncached_io(&self, enabled: bool) {
+        self.state().settings.refuses_uncached_io = !enabled;
     }
 
     /// Whether calls are added to the [trace](Self::trace). Off at first.

@@ -13,6 +13,7 @@ use super::names::{FileId, normalize};
 use super::volume::HandleId;
 use super::weather::Weather;
 use super::{CallKind, Fault, SimDisk};
+use crate::storage::aligned::ALIGNMENT_BYTES;
 use crate::storage::mapping::simulated::Mirror;
 use crate::storage::{IfExists, Mapping, OpenMode, Storage, StorageFile};
 
@@ -193,6 +194,16 @@ impl SimFile {
         state.require_writable()
     }
 
+    fn check_uncached(&self, buffer: &[u8], offset: u64) -> io::Result<()> {
+        if self.0.disk.state().settings.refuses_uncached_io {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        match (buffer.as_ptr().addr() | buffer.len() | offset as usize) % ALIGNMENT_BYTES {
+            0 => Ok(()),
+            _ => Err(io::Error::new(ErrorKind::InvalidInput, "the transfer is not aligned")),
+        }
+    }
+
     /// Writes as much of `bytes` as there is room for.
     fn store(&self, state: &mut State, bytes: &[u8], offset: usize) -> io::Result<usize> {
         let count = state.settings.capacity_bytes.map_or(bytes.len(), |capacity_bytes| {
@@ -230,6 +241,14 @@ impl StorageFile for SimFile {
             let count = state.transfer_len(self.0.file, bytes.len())?;
             self.store(state, &bytes[..count], offset)
         })
+    }
+
+    fn read_uncached_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.check_uncached(buffer, offset).and_then(|()| self.read_at(buffer, offset))
+    }
+
+    fn write_uncached_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.check_uncached(bytes, offset).and_then(|()| self.write_at(bytes, offset))
     }
 
     fn size(&self) -> io::Result<u64> {

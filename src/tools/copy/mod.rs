@@ -4,7 +4,7 @@
 //! is read. Every block is checked as it is read, and no damage gets a fresh checksum.
 
 mod losses;
-mod repack;
+mod pack;
 mod salvage;
 mod source;
 mod stored;
@@ -12,21 +12,23 @@ mod stored;
 use std::path::Path;
 
 use losses::Losses;
-pub(crate) use repack::{Bookmark, repack};
+pub(crate) use pack::pack;
 pub use salvage::Salvage;
 pub(crate) use salvage::salvage;
 use source::Source;
 use stored::StoredChanges;
 
+use crate::buffer::{Overlay, Run};
 use crate::config::Config;
 use crate::journal::Capture;
 use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
-use crate::model::order::Position;
-use crate::read::{Base, Start, Version, View};
+use crate::model::mark::Mark;
+use crate::model::table_id::TableId;
+use crate::read::{Version, View};
 use crate::storage::{IfExists, IndexFiles};
 use crate::store::NewFile;
-use crate::table::{Splitter, StoredTable};
+use crate::table::TableSize;
 use crate::wal::Lsn;
 
 pub(crate) fn backup(
@@ -63,12 +65,12 @@ impl Version {
 
     /// Returns the number of entries.
     fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: &mut Losses) -> Result<u64> {
-        let (mut entries, start) = (0, Start { at: Position::START, member: &[] });
+        let (mut entries, end) = (0, self.base.pages.end());
         let tables = || self.base.catalogue.tables();
         let logged_pages = self.log_bytes() / PAGE_BYTES as u64;
-        let weight: u64 = tables().map(|table| stored_weight(&self.base, table)).sum();
+        let weight: u64 = tables().map(|table| TableSize::packed(table, end).weight()).sum();
         // Long values and large sets have no weight, but they make a file worth the room.
-        let weight = weight.max(self.base.pages.end().0.into()) + logged_pages;
+        let weight = weight.max(end.0.into()) + logged_pages;
         copy.keep_front_free(weight, tables().count() as u64);
         for table in tables() {
             // A table without a name is abandoned, or a load is still filling it.
@@ -76,27 +78,36 @@ impl Version {
             let (types, secret) = (table.types.clone(), Some(table.fingerprint_secret));
             let id = copy.add_table(name, table.id.kind(), types, secret)?.id;
             let view = self.view(table.id, until)?;
-            entries += view.with_overlay(|overlay| {
-                let weight = least_weight(&view, overlay.most_changes() as u64);
-                let stored = StoredChanges::new(&view, start, losses)?;
-                copy.fill(id, weight, &mut Source::new(stored, overlay))
-            })?;
+            entries += view.with_all_runs(|runs| copy_table(&view, &runs, (copy, id), losses))?;
         }
         Ok(entries)
     }
 }
 
-/// What a table weighs even if all its changes are removals. The guess errs low, as splitting the
-/// copy's buckets afterwards is cheap, and joining them is not.
-fn least_weight(view: &View<'_>, change_count: u64) -> u64 {
-    let len = view.table.len();
-    let kept = u128::from(len.saturating_sub(change_count));
-    (u128::from(stored_weight(view.base, view.table)) * kept / u128::from(len.max(1))) as u64
-}
-
-fn stored_weight(base: &Base, table: &StoredTable) -> u64 {
-    let (pages, entries) = (table.tally.bytes.get() / PAGE_BYTES as u64, table.tally.entries.get());
-    // A stored count may be any number, but the file bounds the true one.
-    let file_pages = u64::from(base.pages.end().0);
-    Splitter::weigh(pages.min(file_pages), entries.min(file_pages * PAGE_BYTES as u64))
+/// Fills the table `id` of `copy` with what `view` has in its pages and in `runs`. Returns its length.
+fn copy_table(
+    view: &View<'_>,
+    runs: &[Run<'_>],
+    (copy, id): (&mut NewFile, TableId),
+    losses: &mut Losses,
+) -> Result<u64> {
+    let (first, size) = (Mark::first_of(0), TableSize::packed(view.table, view.base.pages.end()));
+    // The weight errs low, as splitting the copy's buckets afterwards is cheap, and joining them is not.
+    let change_count = Overlay::new(runs.to_vec())?.most_changes() as u64;
+    let kept = size.scaled(view.table.len().saturating_sub(change_count), view.table.len());
+    copy.fill(id, kept.weight(), |table, pager, plan| {
+        if let Losses::Listed(_) = losses {
+            // One reader meets each loss once, and in order.
+            let stored = StoredChanges::new(view, first.start(), losses)?;
+            let mut source = Source::new(stored, Overlay::new(runs.to_vec())?);
+            return table.merge(pager, plan, &mut source, u64::MAX);
+        }
+        let copied = table.merge_buckets(pager, plan, (first, size), |job, start| {
+            let mut losses = Losses::Refused;
+            let stored = StoredChanges::new(view, start, &mut losses)?;
+            let logged = runs.iter().map(|run| run.clone().seek(start.at)).collect();
+            job.merge(&mut Source::new(stored, Overlay::new(logged)?))
+        });
+        copied.map(drop)
+    })
 }

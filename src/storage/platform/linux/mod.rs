@@ -3,12 +3,15 @@
 
 mod locks;
 mod memory_limit;
+mod region;
 
 use std::cell::Cell;
 use std::fs::File;
+use std::io;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 
 use libc::c_int;
 pub(super) use locks::scheme_for;
@@ -22,6 +25,19 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 const LONGEST_REQUEST_BYTES: u64 = 128 << 10;
 /// Not every C library names it.
 const MADV_COLLAPSE: c_int = 25;
+
+/// What `statfs` calls ext4, XFS, Btrfs, F2FS and overlayfs. These keep the cache in step with
+/// direct writes, and a sync through one descriptor covers what another has written.
+const DIRECT_TYPES: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0x794C_7630];
+
+/// Opens `file` once more, for direct transfers. It need not have a name.
+pub(in crate::storage) fn reopen_uncached(file: &File, is_writable: bool) -> io::Result<File> {
+    if !DIRECT_TYPES.contains(&(rustix::fs::fstatfs(file)?.f_type as u32)) {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    let path = format!("/proc/thread-self/fd/{}", file.as_raw_fd());
+    File::options().read(true).write(is_writable).custom_flags(libc::O_DIRECT).open(path)
+}
 
 /// Does not wait, and so leaves any write error for the sync to report.
 pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
@@ -52,6 +68,12 @@ pub(crate) fn advise(map: &MmapRaw, access: Access, range: Range<usize>) {
         Access::Soon => requests(range.start as u64..range.end as u64).for_each(|(start, len)| {
             hint(Advice::WillNeed, start as usize..(start + len) as usize)
         }),
+        Access::Region => {
+            if range.len() == HUGE_PAGE_BYTES {
+                region::read_as_huge_page(map, range.start);
+            }
+            advise(map, Access::Soon, range);
+        }
         // Linux ignores loads from a random map when it chooses what to evict. But it counts
         // these calls as uses, and a second use puts a page on its active list.
         Access::Often => (0..2).for_each(|_| hint(Advice::PopulateRead, range.clone())),
