@@ -287,3 +287,59 @@ fn a_json_row_of_many_parts_takes_little_more_memory_than_its_text() {
         assert_eq!(shell.entries(), ["7\t7"]);
     }
 }
+
+/// Rows that fill many blocks, each with its key and its value. `odd` gives some other rows.
+fn long_csv(odd: impl Fn(usize) -> Option<&'static str>) -> String {
+    let row = |n: usize| match odd(n) {
+        Some(row) => format!("{row}\n"),
+        None if n.is_multiple_of(3) => format!("{n},\"two\nlines, \"\"{n}\"\"\"\r\n"),
+        None => format!("{n},plain {n}\n"),
+    };
+    "id,name\n".to_owned() + &(0..60_000).map(row).collect::<String>()
+}
+
+#[test]
+fn a_long_file_gives_each_row_once_with_its_offset_wherever_blocks_are_cut() {
+    // The bare quotes mislead the cutting, and so does a line that ends in a CR alone.
+    let cases: [fn(usize) -> Option<&'static str>; 3] = [
+        |_| None,
+        |n| (n % 9000 == 1).then_some("inches,5\" wide"),
+        |n| (n == 30_001).then_some("inches,a\rinches,b"),
+    ];
+    for odd in cases {
+        let (shell, text) = (Shell::new(), long_csv(odd));
+        shell.write("in.csv", &text).run("build i in.csv -k id --offsets --on-duplicate last").ok();
+        let index = shell.index("i");
+        let row_of = |key: &str| {
+            let offset = index.get(key).unwrap().unwrap()[..].try_into().unwrap();
+            u64::from_be_bytes(offset) as usize
+        };
+        let keys: Vec<_> =
+            (0..60_000).filter(|&n| odd(n).is_none()).map(|n| n.to_string()).collect();
+        assert!(keys.iter().all(|key| text[row_of(key) - 1..].starts_with(&format!("\n{key},"))));
+        let last_odd = text.rfind("inches,").inspect(|&last| assert_eq!(row_of("inches"), last));
+        assert_eq!(index.len().unwrap() as usize, keys.len() + last_odd.iter().count());
+    }
+}
+
+#[test]
+fn errors_and_warnings_deep_in_a_long_file_name_their_lines() {
+    let line_of = |text: &str, row: &str| {
+        format!("line {} ", text[..=text.find(&format!("\n{row}\n")).unwrap()].lines().count() + 1)
+    };
+    let shell = Shell::new();
+    let text =
+        long_csv(|n| [(40_001, "a,b,c"), (41_000, "d")].iter().find(|r| r.0 == n).map(|r| r.1));
+    let ran = shell.write("in.csv", &text).run("build i in.csv -k id");
+    ran.fails(&[&(line_of(&text, "a,b,c") + "has 3 columns")]);
+
+    let odd = [(20_000, "id,name"), (25_000, "total,1"), (31_000, ",x"), (50_000, "id,name")];
+    let text = long_csv(|n| odd.iter().find(|row| row.0 == n).map(|row| row.1));
+    let ran = shell.write("in.csv", &text).run("build i in.csv -k id --on-duplicate first");
+    let warnings = [
+        line_of(&text, "id,name") + "repeats the header",
+        line_of(&text, ",x") + "has an empty key",
+    ];
+    assert_has(&ran.stderr, &[&warnings[0], &warnings[1]]);
+    assert!(!ran.stderr.contains("a total"), "{}", ran.stderr);
+}

@@ -96,6 +96,14 @@ pub struct Scratch {
     tuple: Vec<u8>,
 }
 
+impl Scratch {
+    /// Keeps a copy of `bytes`.
+    pub fn hold(&mut self, bytes: &[u8]) -> &[u8] {
+        bytes.clone_into(&mut self.field);
+        &self.field
+    }
+}
+
 impl Fields {
     pub fn new(types: Vec<FieldType>) -> Self {
         Self { types, is_tuple: false }

@@ -4,16 +4,16 @@
 //! anything, so each quoted cell is then checked: a stray quote would else swallow rows unnoticed.
 
 use std::convert::identity;
-use std::mem::take;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use memchr::{memchr_iter, memchr2_iter};
 
+use super::blocks::VisitRow;
 use super::doubts::{Doubts, Quotes};
 use super::options::Spaces;
-use super::{Cells, Columns, Header, InputArgs, Lines, Reading, Row};
+use super::{Cells, Columns, Header, InputArgs, Lines, Output, Reading, Row};
 use crate::escape::quoted;
 use crate::units::counted;
 
@@ -23,8 +23,8 @@ const QUOTE_ADVICE: &str = "mend it, or pass --no-quotes if quotes are ordinary 
 const MAX_CELLS: usize = 1 << 16;
 
 /// A cursor over the rows that are not empty.
-pub(super) struct Delimited<'r> {
-    lines: Lines<'r>,
+pub(super) struct Delimited<'l, 'r> {
+    lines: &'l mut Lines<'r>,
     delimiter: u8,
     /// The quote, or the delimiter again if nothing is quoted.
     special: u8,
@@ -44,8 +44,16 @@ struct QuotedRow {
     quotes: Quotes,
 }
 
-impl<'r> Delimited<'r> {
-    pub fn new(lines: Lines<'r>, delimiter: u8, has_quotes: bool) -> Self {
+/// What the first row sets for all others.
+struct Table {
+    first_line: u64,
+    width: usize,
+    picks: Vec<usize>,
+    trims: bool,
+}
+
+impl<'l, 'r> Delimited<'l, 'r> {
+    pub fn new(lines: &'l mut Lines<'r>, delimiter: u8, has_quotes: bool) -> Self {
         Self {
             lines,
             delimiter,
@@ -62,7 +70,7 @@ impl<'r> Delimited<'r> {
         mut self,
         columns: Columns<'_>,
         args: &InputArgs,
-        mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+        output: &mut Output<'_>,
     ) -> Result<Reading> {
         let has_header = !args.no_header;
         if !self.advance()? {
@@ -78,36 +86,57 @@ impl<'r> Delimited<'r> {
         });
         let mut doubts = Doubts::new(self.delimiter, &self.row(&[]), args);
         self.check_row_end(&mut doubts)?;
-        let mut is_padded = args.spaces.is_none() && self.is_padded(&picks);
-        let mut is_at_data = !has_header;
-        loop {
-            if !take(&mut is_at_data) {
-                if !self.advance()? {
-                    return Ok(Reading { header, warnings: doubts.into_warnings() });
-                }
-                self.check_row_end(&mut doubts)?;
-                // One space confirms the first row, as quoted and empty cells often go without.
-                ensure!(
-                    !(take(&mut is_padded) && self.paddings().any(identity)),
-                    "line {first_line} and the next row have spaces after delimiters; choose \
-                     --spaces trim or --spaces keep"
-                );
-            }
-            if args.spaces == Some(Spaces::Trim) {
-                self.trim()?;
-            }
-            let row = self.row(&picks);
-            ensure!(
-                self.ranges.len() == width,
-                "line {} has {}, but line {first_line} has {width}; mend the row, or pass the right \
-                 --delimiter, {}--skip for a title, or --format lines",
-                row.line,
-                counted(self.ranges.len() as u64, "column", "columns"),
-                if self.is_quoted { "--no-quotes, " } else { "" },
-            );
-            doubts.check_data(&row);
-            visit(&row)?;
+        let is_padded = args.spaces.is_none() && self.is_padded(&picks);
+        let table = Table { first_line, width, picks, trims: args.spaces == Some(Spaces::Trim) };
+        if !has_header {
+            self.visit_row(&table, &mut doubts, &mut |row| output.take_row(row))?;
         }
+        if self.advance()? {
+            self.check_row_end(&mut doubts)?;
+            // One space confirms the first row, as quoted and empty cells often go without.
+            ensure!(
+                !(is_padded && self.paddings().any(identity)),
+                "line {first_line} and the next row have spaces after delimiters; choose \
+                 --spaces trim or --spaces keep"
+            );
+            self.visit_row(&table, &mut doubts, &mut |row| output.take_row(row))?;
+        }
+        let (delimiter, has_quotes) = (self.delimiter, !args.no_quotes);
+        let input = (self.lines, has_quotes.then_some(QUOTE));
+        output.take_rows(input, &mut doubts, |lines, doubts, visit| {
+            let mut rows = Delimited::new(lines, delimiter, has_quotes);
+            while rows.advance()? {
+                rows.check_row_end(doubts)?;
+                rows.visit_row(&table, doubts, visit)?;
+            }
+            Ok(())
+        })?;
+        Ok(Reading { header, warnings: doubts.into_warnings() })
+    }
+
+    /// Visits the current row, which is one of data.
+    #[inline(always)]
+    fn visit_row(
+        &mut self,
+        table: &Table,
+        doubts: &mut Doubts,
+        visit: &mut VisitRow<'_>,
+    ) -> Result<()> {
+        let Table { first_line, width, ref picks, trims } = *table;
+        if trims {
+            self.trim()?;
+        }
+        let row = self.row(picks);
+        ensure!(
+            self.ranges.len() == width,
+            "line {} has {}, but line {first_line} has {width}; mend the row, or pass the right \
+             --delimiter, {}--skip for a title, or --format lines",
+            row.line,
+            counted(self.ranges.len() as u64, "column", "columns"),
+            if self.is_quoted { "--no-quotes, " } else { "" },
+        );
+        doubts.check_data(&row);
+        visit(&row)
     }
 
     /// Checks what the count of columns cannot: that the row ends where its writer meant it to.
@@ -157,7 +186,7 @@ impl<'r> Delimited<'r> {
     #[inline(always)]
     fn row<'a>(&'a self, picks: &'a [usize]) -> Row<'a> {
         if !self.is_quoted {
-            return Row::of_line(&self.lines, self.cells(), picks);
+            return Row::of_line(self.lines, self.cells(), picks);
         }
         let QuotedRow { line, offset, ref text, .. } = self.quoted;
         Row { line, offset, text, cells: self.cells(), picks }

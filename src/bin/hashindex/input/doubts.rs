@@ -3,11 +3,13 @@
 use anyhow::{Result, ensure};
 use memchr::{memchr_iter, memchr2};
 
+use super::blocks::Findings;
 use super::{InputArgs, Row};
 
 const CHOICE: &str = "pass --no-quotes if quotes are ordinary characters here, or else --quotes";
 const TOTAL_LABELS: [&[u8]; 3] = [b"total", b"totals", b"grand total"];
 
+#[derive(Clone)]
 pub(super) struct Doubts {
     delimiter: u8,
     /// The user has not said what quotes mean.
@@ -92,6 +94,16 @@ impl Doubts {
         let total =
             self.total.map(|line| format!("line {line} looks like a total, and was read as data"));
         [repeated_header, swallowed_rows, dropped_quotes, total].into_iter().flatten().collect()
+    }
+}
+
+impl Findings for Doubts {
+    fn extend(&mut self, later: Self) {
+        self.total = later.total;
+        self.repeated_header = self.repeated_header.or(later.repeated_header);
+        self.swallowed_rows = self.swallowed_rows.or(later.swallowed_rows);
+        self.quoted_cell = self.quoted_cell.or(later.quoted_cell);
+        self.bare_quote = self.bare_quote.or(later.bare_quote);
     }
 }
 

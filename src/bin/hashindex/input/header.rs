@@ -30,7 +30,8 @@ struct SampleRow {
 
 impl Sample {
     fn new(head: &[u8], delimiter: u8, args: &InputArgs, columns: Columns<'_>) -> Self {
-        let mut reader = Delimited::new(Lines::new(head, head.len()), delimiter, !args.no_quotes);
+        let mut lines = Lines::new(head, head.len());
+        let mut reader = Delimited::new(&mut lines, delimiter, !args.no_quotes);
         let mut rows = Vec::new();
         // An error means a wrong delimiter, or comes again when the rows are read in earnest.
         while rows.len() < SAMPLE_ROWS && reader.advance().unwrap_or(false) {

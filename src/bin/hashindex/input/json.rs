@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::{Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::blocks::VisitRow;
 use super::columns::{find_name, fold, list, position};
 use super::{Cells, Columns, Lines, Row};
 use crate::escape::quoted;
@@ -19,9 +20,9 @@ use crate::escape::quoted;
 const KEPT_MEMBERS: usize = 1 << 12;
 
 pub(super) fn for_each_row(
-    mut lines: Lines<'_>,
+    lines: &mut Lines<'_>,
     columns: Columns<'_>,
-    mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+    visit: &mut VisitRow<'_>,
 ) -> Result<()> {
     let picks: Vec<_> = (0..columns.all.len()).collect();
     let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
@@ -38,7 +39,7 @@ pub(super) fn for_each_row(
         let picked = (record.map_err(explain))
             .and_then(|record| pick(&record, columns, &mut bytes, &mut ranges));
         picked.with_context(|| format!("line {}", lines.number()))?;
-        visit(&Row::of_line(&lines, Cells { bytes: &bytes, ranges: &ranges }, &picks))?;
+        visit(&Row::of_line(lines, Cells { bytes: &bytes, ranges: &ranges }, &picks))?;
     }
     Ok(())
 }

@@ -6,12 +6,14 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use hashindex::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2, memrchr, memrchr_iter};
 
 use super::decode::to_utf8;
 use crate::units::Size;
 
 const BUFFER_BYTES: usize = 128 << 10;
+/// No block is cut for a longer line.
+const MOST_BLOCK_BYTES: usize = 2 * BUFFER_BYTES;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest entry with every byte escaped.
 const MAX_ENTRY_BYTES: usize = (MAX_KEY_BYTES + MAX_VALUE_BYTES).saturating_mul(4);
@@ -20,6 +22,8 @@ const MAX_ENTRY_BYTES: usize = (MAX_KEY_BYTES + MAX_VALUE_BYTES).saturating_mul(
 pub struct Lines<'r> {
     input: Box<dyn Read + 'r>,
     has_ended: bool,
+    /// A failure that reading ahead has met, which counts once the lines before it are done.
+    later_failure: Option<io::Error>,
     buffer: Vec<u8>,
     /// The offset of the buffer's start in the input.
     buffer_offset: u64,
@@ -39,12 +43,47 @@ pub struct Lines<'r> {
     has_lf_line: bool,
 }
 
+/// Whole lines that have been taken out of the input, for another thread to read.
+pub(super) struct Block {
+    bytes: Vec<u8>,
+    offset: u64,
+    /// The numbers of the line before the block and of its last, if only LFs end lines.
+    numbers: (u64, u64),
+    max_bytes: usize,
+    has_lf_line: bool,
+}
+
+impl Block {
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Lends the lines to `read`, and says whether it took them all, under the numbers expected.
+    pub(super) fn read(&mut self, read: impl FnOnce(&mut Lines<'_>) -> Result<()>) -> bool {
+        let mut lines = Lines {
+            has_ended: true,
+            buffer_offset: self.offset,
+            unread: 0..self.len(),
+            number: self.numbers.0,
+            ..Lines::in_buffer(io::empty(), std::mem::take(&mut self.bytes), self.max_bytes)
+        };
+        let is_whole = read(&mut lines).is_ok() && lines.number == self.numbers.1;
+        (self.bytes, self.has_lf_line) = (lines.buffer, lines.has_lf_line);
+        is_whole
+    }
+}
+
 impl<'r> Lines<'r> {
     pub(super) fn new(input: impl Read + 'r, max_bytes: usize) -> Self {
+        Self::in_buffer(input, vec![0; BUFFER_BYTES], max_bytes)
+    }
+
+    fn in_buffer(input: impl Read + 'r, buffer: Vec<u8>, max_bytes: usize) -> Self {
         Self {
             input: Box::new(input),
             has_ended: false,
-            buffer: vec![0; BUFFER_BYTES],
+            later_failure: None,
+            buffer,
             buffer_offset: 0,
             line: 0..0,
             unread: 0..0,
@@ -97,6 +136,11 @@ impl<'r> Lines<'r> {
         self.max_bytes
     }
 
+    /// Whether all of the input has been read into the buffer.
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
     /// Whether [`Self::advance`] is sure not to wait.
     pub fn has_line_ready(&self) -> bool {
         self.buffer[self.unread.clone()].contains(&b'\n')
@@ -109,6 +153,45 @@ impl<'r> Lines<'r> {
         }
         let next = &self.buffer[self.unread.clone()];
         Ok(next.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.number == 0).unwrap_or(next))
+    }
+
+    /// Takes out a buffer's worth of lines, which ends the current line's life. It gives none at the
+    /// input's end, or at a line that only a reader of all that came before can judge.
+    pub(super) fn take_block(&mut self, quote: Option<u8>) -> Option<Block> {
+        while self.unread.len() < BUFFER_BYTES / 2 || !self.has_line_ready() {
+            if self.has_ended
+                || self.later_failure.is_some()
+                || self.unread.len() > MOST_BLOCK_BYTES
+            {
+                return None;
+            }
+            self.later_failure = self.read_more().err();
+        }
+        let end = if self.utf8_complaint.is_some() { self.checked_len } else { self.unread.end };
+        let text =
+            self.buffer.get(self.unread.start..end).filter(|_| self.first_cr_line.is_none())?;
+        let last_lf = quote.and_then(|quote| last_unquoted_lf(text, quote));
+        let bytes = text[..=last_lf.or_else(|| memrchr(b'\n', text))?].to_vec();
+        let numbers = (self.number, self.number + memchr_iter(b'\n', &bytes).count() as u64);
+        let offset = self.buffer_offset + self.unread.start as u64;
+        (self.unread.start, self.number) = (self.unread.start + bytes.len(), numbers.1);
+        Some(Block { bytes, offset, numbers, max_bytes: self.max_bytes, has_lf_line: false })
+    }
+
+    /// Remembers how the lines of a block ended, once it has been read.
+    pub(super) fn note_line_ends(&mut self, block: &Block) {
+        self.has_lf_line |= block.has_lf_line;
+    }
+
+    /// Undoes the taking of the last `blocks`.
+    pub(super) fn put_back(&mut self, blocks: Vec<Block>) {
+        let Some(first) = blocks.first() else { return };
+        (self.buffer_offset, self.number) = (first.offset, first.numbers.0);
+        let bytes: Vec<_> = blocks.into_iter().flat_map(|block| block.bytes).collect();
+        self.checked_len = self.checked_len.saturating_sub(self.unread.start) + bytes.len();
+        let len = bytes.len() + self.unread.len();
+        self.buffer.splice(..self.unread.start, bytes);
+        (self.line, self.unread) = (0..0, 0..len);
     }
 
     /// Moves to the next line, and says whether there is one.
@@ -200,9 +283,14 @@ impl<'r> Lines<'r> {
         bail!("line {number} is longer than {limit}{advice}")
     }
 
-    /// Reads once, after making room.
     #[inline(never)]
     fn refill(&mut self) -> Result<()> {
+        let read = self.later_failure.take().map_or_else(|| self.read_more(), Err);
+        read.with_context(|| format!("cannot read past line {}", self.number))
+    }
+
+    /// Reads once, after making room.
+    fn read_more(&mut self) -> io::Result<()> {
         let done = self.unread.start;
         if done > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);
@@ -215,7 +303,7 @@ impl<'r> Lines<'r> {
         }
         let len = match self.input.read(&mut self.buffer[self.unread.end..]) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
-            read => read.with_context(|| format!("cannot read past line {}", self.number))?,
+            read => read?,
         };
         self.unread.end += len;
         self.has_ended = len == 0;
@@ -225,4 +313,13 @@ impl<'r> Lines<'r> {
         }
         Ok(())
     }
+}
+
+/// The last LF in `text` that an even number of quotes precede.
+fn last_unquoted_lf(text: &[u8], quote: u8) -> Option<usize> {
+    let (mut count, mut end) = (memchr_iter(quote, text).count(), text.len());
+    memrchr_iter(b'\n', text).find(|&at| {
+        (count, end) = (count - memchr_iter(quote, &text[at..end]).count(), at);
+        count.is_multiple_of(2)
+    })
 }

@@ -1,5 +1,6 @@
 //! Reading the input of `build`: from bytes to lines, from lines to rows.
 
+mod blocks;
 mod columns;
 mod decode;
 mod delimited;
@@ -15,11 +16,13 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
+pub use blocks::{Encode, Entry, Output};
 pub use columns::Columns;
 pub use lines::Lines;
 pub use options::{Format, InputArgs};
 pub use source::Source;
 
+use blocks::VisitRow;
 use delimited::Delimited;
 use header::Shape;
 
@@ -78,12 +81,12 @@ pub struct Header {
     pub unconfirmed_text: Option<String>,
 }
 
-/// Visits each row but the empty ones.
+/// Gives `output` each row but the empty ones.
 pub fn for_each_row(
     mut lines: Lines<'_>,
     args: &InputArgs,
     columns: Columns<'_>,
-    visit: impl FnMut(&Row<'_>) -> Result<()>,
+    output: &mut Output<'_>,
 ) -> Result<Reading> {
     ensure!(
         args.keeps_bytes() || !lines.peek()?.iter().take(2).any(|&byte| byte == 0),
@@ -93,36 +96,39 @@ pub fn for_each_row(
     for _ in 0..args.skip {
         ensure!(lines.advance()?, "the input ends before the lines to --skip do");
     }
-    match args.format() {
+    let shape = match args.format() {
         Some(Format::Jsonl) => {
-            json::for_each_row(lines, columns, visit).map(|()| Reading::default())
+            output.take_rows((&mut lines, None), &mut (), |lines, (), visit| {
+                json::for_each_row(lines, columns, visit)
+            })?;
+            return Ok(Reading::default());
         }
-        format if format == Some(Format::Lines) || columns.are_implied => {
-            for_each_line(lines, columns, visit).map(|()| Reading::default())
-        }
-        _ => match header::find_shape(&mut lines, args, columns)? {
-            Shape::Lines => for_each_line(lines, columns, visit).map(|()| Reading::default()),
-            Shape::Table { delimiter, title_rows } => {
-                let mut rows = Delimited::new(lines, delimiter, !args.no_quotes);
-                (0..title_rows).try_for_each(|_| rows.advance().map(drop))?;
-                rows.for_each_row(columns, args, visit)
-            }
-        },
-    }
+        format if format == Some(Format::Lines) || columns.are_implied => Shape::Lines,
+        _ => header::find_shape(&mut lines, args, columns)?,
+    };
+    let Shape::Table { delimiter, title_rows } = shape else {
+        ensure!(columns.are_all_first(), "plain lines have only column 1; try --format csv or tsv");
+        output.take_rows((&mut lines, None), &mut (), |lines, (), visit| {
+            for_each_line(lines, columns, visit)
+        })?;
+        return Ok(Reading::default());
+    };
+    let mut rows = Delimited::new(&mut lines, delimiter, !args.no_quotes);
+    (0..title_rows).try_for_each(|_| rows.advance().map(drop))?;
+    rows.for_each_row(columns, args, output)
 }
 
 fn for_each_line(
-    mut lines: Lines<'_>,
+    lines: &mut Lines<'_>,
     columns: Columns<'_>,
-    mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+    visit: &mut VisitRow<'_>,
 ) -> Result<()> {
-    ensure!(columns.are_all_first(), "plain lines have only column 1; try --format csv or tsv");
     let picks = vec![0; columns.all.len()];
     while lines.advance_to_plain_row()? {
         let whole = 0..lines.text().len();
         if !lines.text().trim_ascii_start().is_empty() {
             let cells = Cells { bytes: lines.text(), ranges: std::slice::from_ref(&whole) };
-            visit(&Row::of_line(&lines, cells, &picks))?;
+            visit(&Row::of_line(lines, cells, &picks))?;
         }
     }
     Ok(())

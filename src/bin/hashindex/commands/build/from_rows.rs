@@ -1,10 +1,10 @@
 //! Building one table from the rows of a file.
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use hashindex::{Draft, TableKind};
 
 use super::{Args, Built, Job};
-use crate::input::{self, Columns, Header, Lines, Reading, Source};
+use crate::input::{self, Columns, Encode, Entry, Header, Lines, Output, Reading, Row, Source};
 use crate::keys::EmptyKeys;
 use crate::layout::{FieldType, Fields, Layout, Scratch};
 use crate::notes;
@@ -98,37 +98,39 @@ impl<'a> Recipe<'a> {
         Ok(Self { args, columns, layout })
     }
 
+    fn entry_of<'r>(&self, row: &Row<'r>, scratch: &'r mut [Scratch; 2]) -> Result<Entry<'r>> {
+        let (Self { args, layout, .. }, [key_scratch, value_scratch]) = (self, scratch);
+        let key_count = layout.key.count();
+        let key = layout.key.encode(|number| row.column(number), key_scratch);
+        let key = key.map_err(|error| anyhow!("{error}; mend it, or change --key-type"))?;
+        let value = match args.value {
+            Some(_) => layout.value.encode(|_| row.column(key_count), value_scratch)?,
+            None if args.offsets => value_scratch.hold(&row.offset.to_be_bytes()),
+            None => row.text,
+        };
+        let has_empty_key =
+            (0..key_count).all(|number| row.column(number).trim_ascii_start().is_empty());
+        Ok(Entry { line: row.line, key, value, has_empty_key })
+    }
+
     /// Visits each row's line, key and value.
-    #[inline(always)]
     fn for_each_entry(
         &self,
         lines: Lines<'_>,
         mut visit: impl FnMut(u64, &[u8], &[u8]) -> Result<()>,
     ) -> Result<Reading> {
-        let Self { args, layout, .. } = self;
-        let key_count = layout.key.count();
-        let (mut key_scratch, mut value_scratch) = (Scratch::default(), Scratch::default());
+        let (args, key_count) = (self.args, self.layout.key.count());
         let columns = Columns { all: &self.columns, key_count, are_implied: args.key.is_empty() };
         let mut empty_keys = EmptyKeys::default();
-        let mut reading = input::for_each_row(lines, &args.input, columns, |row| {
-            if (0..key_count).all(|number| row.column(number).trim_ascii_start().is_empty()) {
-                empty_keys.add(row.line);
+        let mut take = |entry: Entry<'_>| {
+            if entry.has_empty_key {
+                empty_keys.add(entry.line);
             }
-            let mut visit_row = || {
-                let key = layout.key.encode(|number| row.column(number), &mut key_scratch);
-                let key = key.map_err(|error| anyhow!("{error}; mend it, or change --key-type"))?;
-                let offset = row.offset.to_be_bytes();
-                let value = match args.value {
-                    Some(_) => {
-                        layout.value.encode(|_| row.column(key_count), &mut value_scratch)?
-                    }
-                    None if args.offsets => &offset,
-                    None => row.text,
-                };
-                visit(row.line, key, value)
-            };
-            visit_row().with_context(|| format!("line {}", row.line))
-        })?;
+            visit(entry.line, entry.key, entry.value)
+        };
+        let encode: &Encode<'_> = &|row, scratch| self.entry_of(row, scratch);
+        let mut output = Output::new(encode, &mut take);
+        let mut reading = input::for_each_row(lines, &args.input, columns, &mut output)?;
         reading.warnings.extend(empty_keys.warning());
         Ok(reading)
     }
