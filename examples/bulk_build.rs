@@ -6,15 +6,14 @@
 //! ```
 //!
 //! Lines are keys byte for byte, but for their line ends and a byte order mark. Empty lines are
-//! passed over, and a repeated line keeps its first number.
+//! passed over, and a repeated line keeps its first number. UTF-16 with a byte order mark is read as
+//! UTF-8, and refused if it is malformed.
 
 use std::error::Error;
-use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use hashindex::{BulkOptions, Duplicates, HashIndex};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -39,16 +38,31 @@ fn run_on_generated_rows() -> Result<()> {
 }
 
 fn run_on_lines(path: &Path) -> Result<()> {
-    let mut text = Vec::new();
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    (std::fs::File::open(path))
-        .and_then(|file| {
-            decoder.utf8_passthru(true).strip_bom(true).build(file).read_to_end(&mut text)
-        })
+    let text = (std::fs::read(path).map_err(Into::into))
+        .and_then(decode)
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let lines =
         text.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     run(&lines.collect::<Vec<_>>())
+}
+
+/// Takes off a byte order mark, and turns UTF-16 into UTF-8.
+fn decode(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    let (unit_of, rest): (fn([u8; 2]) -> u16, _) = match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
+        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
+        [0xef, 0xbb, 0xbf, rest @ ..] => return Ok(rest.into()),
+        _ => return Ok(bytes),
+    };
+    let ((units, odd_byte), mut text) = (rest.as_chunks(), String::new());
+    let mut characters = char::decode_utf16(units.iter().copied().map(unit_of));
+    // A stand-in for a malformed character would make different lines into one key.
+    if characters.try_for_each(|next| next.map(|next| text.push(next))).is_err()
+        || !odd_byte.is_empty()
+    {
+        return Err(format!("line {} is not UTF-16", text.matches('\n').count() + 1).into());
+    }
+    Ok(text.into())
 }
 
 /// Maps each key to its number, counted from 1.
