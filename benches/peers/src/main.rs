@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 use harness::{Experiment, Flags};
 
 use data::Shape;
-use measure::{Case, Plan, Schedule, Workload, parse_count};
+use measure::{Case, FirstBuild, Plan, Schedule, Workload, parse_count};
 use rows::{DEFAULT_ROWS, ROWS};
 use stores::StoreId;
 
@@ -49,6 +49,15 @@ struct Arguments {
     schedule: Schedule,
     #[command(flatten)]
     flags: Flags,
+    #[command(subcommand)]
+    child: Option<Child>,
+}
+
+/// What the comparison runs in a process of its own.
+#[derive(clap::Subcommand)]
+enum Child {
+    #[command(hide = true)]
+    FirstBuild(FirstBuild),
 }
 
 fn row_names() -> PossibleValuesParser {
@@ -101,6 +110,9 @@ impl Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if let Some(Child::FirstBuild(build)) = &arguments.child {
+        return build.run(arguments.schedule);
+    }
     let plan = arguments.plan();
     ensure!(!plan.is_empty(), "the chosen rows, stores and shapes leave nothing to measure");
     let out = concat!(env!("CARGO_MANIFEST_DIR"), "/target");

@@ -15,7 +15,8 @@ pub type Row = (&'static str, &'static [Workload], &'static [Measure], &'static 
 pub const DEFAULT_ROWS: &str = "build,build-4mib,hit,hit-handle,miss,get-many,commits,size";
 
 pub const ROWS: &[Row] = &[
-    ("build", BOTH, &[Build], ALL),
+    ("build", BOTH, &[Build, BuildAndLookups], ALL),
+    ("build-long-values", LONG_VALUES, &[Build, BuildAndLookups], ALL),
     ("build-4mib", BOTH, &[BuildIn4MiB], ALL),
     ("hit", BOTH, &[Hit], ALL),
     ("hit-handle", BOTH, &[HitThroughHandle], ALL),
@@ -82,6 +83,7 @@ const SMALL: Workload = of(10_000_000, Shape::Small);
 const LARGE: Workload = of(3_000_000, Shape::Large);
 const MILLION: Workload = of(1_000_000, Shape::Small);
 const BOTH: &[Workload] = &[SMALL, LARGE];
+const LONG_VALUES: &[Workload] = &[of(200_000, Shape::Kb3), of(4000, Shape::Kb100)];
 const MULTIMAPS: &[Workload] =
     &[of(usize::MAX, Shape::PathToPackages), of(usize::MAX, Shape::PackageToPaths)];
 const STREAMED: &[Workload] = &[

@@ -12,6 +12,12 @@ pub enum Shape {
     KeysOnly,
     /// Random 24-byte keys, 2,100-byte values
     HalfPage,
+    /// Random 16-byte keys, 3,000-byte values
+    #[value(name = "3kb")]
+    Kb3,
+    /// Random 24-byte keys, 100,000-byte values
+    #[value(name = "100kb")]
+    Kb100,
     /// Random 24-byte keys, 64 KiB values
     #[value(name = "64kib")]
     Kib64,
@@ -57,6 +63,8 @@ impl Shape {
     pub(super) fn key_len(self, dice: u64) -> usize {
         match self {
             Self::Large | Self::LargeStreamed | Self::HalfPage | Self::Kib64 | Self::Mib1 => 24,
+            Self::Kb3 => 16,
+            Self::Kb100 => 24,
             Self::Mixed => 8 + dice as usize % 64,
             _ => 8,
         }
@@ -67,6 +75,8 @@ impl Shape {
             Self::KeysOnly => 0,
             Self::Large | Self::LargeStreamed => 150,
             Self::HalfPage => 2100,
+            Self::Kb3 => 3000,
+            Self::Kb100 => 100_000,
             Self::Kib64 => 64 << 10,
             Self::Mib1 => 1 << 20,
             Self::Mixed => (dice >> 52) as usize >> (dice % 12),

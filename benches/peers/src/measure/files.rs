@@ -9,20 +9,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::data::Slice;
-
 /// A new folder, synced so that a build does not pay for the removal of the one before it.
 pub fn fresh_folder(scratch: &Path) -> Result<TempDir> {
     let folder = TempDir::new_in(scratch)?;
     File::open(scratch)?.sync_all()?;
     Ok(folder)
-}
-
-/// Touches and frees more memory than a build of `entries` needs. A virtual machine hands idle
-/// memory back to its host, and taking it again is several times slower than using it. Without
-/// this, a build's time depends on how much the store before it happened to free.
-pub fn back_memory(entries: Slice) {
-    std::hint::black_box(vec![1_u8; (5 * entries.payload_bytes()).min(4 << 30)]);
 }
 
 pub fn disk_bytes(folder: &Path) -> Result<u64> {

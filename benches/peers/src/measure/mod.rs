@@ -3,6 +3,7 @@
 mod bare;
 mod contender;
 mod files;
+mod first_build;
 mod memory_cap;
 mod meter;
 mod multimap;
@@ -16,6 +17,7 @@ mod workload;
 mod writes;
 mod ycsb;
 
+pub use first_build::FirstBuild;
 pub use meter::WRITTEN;
 pub use rounds::{Plan, run};
 pub use schedule::{Schedule, parse_count};
@@ -40,6 +42,7 @@ pub enum Change {
 pub enum Measure {
     BuildIn4MiB,
     Build,
+    BuildAndLookups,
     Size,
     Hit,
     Miss,
@@ -139,6 +142,12 @@ impl Case {
         }
     }
 
+    /// Whether each turn runs in a process of its own.
+    fn is_first_build(self) -> bool {
+        matches!(self.measure, Measure::Build | Measure::BuildIn4MiB | Measure::BuildAndLookups)
+            && self.workload.shape.family() != Family::Streamed
+    }
+
     /// Whether the store can do this work on equal terms.
     pub fn suits(self, store: StoreId) -> bool {
         let Workload { shape, entries } = self.workload;
@@ -151,7 +160,7 @@ impl Case {
             ),
             // It would take minutes to load more, and its values are under 64 KiB.
             StoreId::Candystore => {
-                entries <= 10_000_000 && !matches!(shape, Shape::Kib64 | Shape::Mib1)
+                entries <= 10_000_000 && !matches!(shape, Shape::Kib64 | Shape::Kb100 | Shape::Mib1)
             }
             _ => true,
         }
@@ -176,4 +185,9 @@ impl Turn<'_> {
 
 trait Contender {
     fn take(&mut self, turn: Turn) -> anyhow::Result<f64>;
+
+    /// Takes the turn of a build. A contender that makes no lookups after it has no rate for those.
+    fn first_build(&mut self, turn: Turn) -> anyhow::Result<first_build::Rates> {
+        Ok(first_build::Rates { alone: self.take(turn)?, with_lookups: f64::NAN })
+    }
 }

@@ -89,7 +89,6 @@ impl<'a, M: Multimap + 'a> MultimapContender<'a, M> {
     fn build_rate(&mut self, meter: &Meter) -> Result<f64> {
         self.built = None;
         let folder = files::fresh_folder(self.scratch)?;
-        files::back_memory(self.pairs.shuffled.all());
         meter.rate(|| {
             self.built = Some((M::build(folder.path(), self.pairs.shuffled.all())?, folder));
             Ok(self.pairs.len())

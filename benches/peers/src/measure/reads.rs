@@ -86,6 +86,13 @@ pub fn touch_pages(store: &impl Store, data: &Dataset) -> Result<()> {
     data.stream(numbers, |key, value| holds(key, Some(value)).map(drop))
 }
 
+/// Looks up `count` of the `entries`, drawn at random, and the same ones each time.
+pub fn look_up_random(store: &impl Store, entries: Slice, count: usize) -> Result<()> {
+    let (mut holds, mut rng) = (store.snapshot()?, Rng::with_seed(0));
+    let mut drawn = (0..count).map(|_| entries.get(rng.usize(..entries.len())));
+    drawn.try_for_each(|(key, value)| check(holds(key, Some(value))?, key))
+}
+
 /// Checks that writes took effect, on an even sample of them.
 pub fn spot_check(store: &impl Store, entries: Slice, present: bool) -> Result<()> {
     let mut holds = store.snapshot()?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use harness::{Experiment, take_turns};
 
+use super::first_build::FirstBuilds;
 use super::meter::{Meter, PLAIN};
 use super::workload::Data;
 use super::{Case, Schedule, Turn, Unit};
@@ -27,7 +28,7 @@ pub fn run(experiment: &mut Experiment, plan: &Plan, schedule: Schedule) -> Resu
     let plan: Vec<_> = plan.iter().collect();
     for cases in plan.chunk_by(|a, b| a.0.workload == b.0.workload) {
         let data = Data::new(cases[0].0.workload)?;
-        let mut contenders = BTreeMap::new();
+        let (mut contenders, mut first_builds) = (BTreeMap::new(), FirstBuilds::default());
         for &(&case, stores) in cases {
             let line = Line { case, entries: data.len(), stores: Vec::from_iter(stores.clone()) };
             eprint!("{}:", line.row());
@@ -39,7 +40,10 @@ pub fn run(experiment: &mut Experiment, plan: &Plan, schedule: Schedule) -> Resu
                     turn.schedule.ingest_time = schedule.peer_ingest_time;
                 }
                 let new = || data.contender(store, scratch.path());
-                let taken = contenders.entry(store).or_insert_with(new).take(turn);
+                let taken = match case.is_first_build() && !meter.is_watching() {
+                    true => first_builds.take(case, store, turn, scratch.path()),
+                    false => contenders.entry(store).or_insert_with(new).take(turn),
+                };
                 let taken = taken.with_context(|| format!("{store} failed"))?;
                 eprint!(" {store} {};", figure(case.measure.unit(), taken));
                 Ok(taken)
@@ -91,6 +95,10 @@ fn take_rounds(experiment: &mut Experiment, line: &Line, take: Take) -> Result<(
         store.is_peer() && peers.any(|(_, other)| measure.unit().advantage(*other, figure) >= bar)
     };
     let (hopeless, running): (Vec<_>, Vec<_>) = warm_up.iter().copied().partition(is_hopeless);
+    if line.case.is_first_build() {
+        // A new process has nothing to warm up, so its first turn counts.
+        running.iter().try_for_each(|&(store, figure)| experiment.record(&row, store, figure))?;
+    }
     let running: Vec<_> = running.into_iter().map(|(store, _)| store).collect();
     let mut take_turn = |turn: usize| take(running[turn], &PLAIN);
     // The first round runs even if time is up, so that no warm-up is wasted.

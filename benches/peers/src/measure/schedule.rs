@@ -13,6 +13,9 @@ pub struct Schedule {
     /// The most lookups in one turn
     #[arg(long, value_parser = parse_count, default_value = "1m")]
     pub probes: usize,
+    /// How long a new process rests, with its data laid out, before its build
+    #[arg(long = "pause-seconds", value_parser = parse_seconds, value_name = "SECONDS", default_value = "3")]
+    pub pause: Duration,
     /// The longest turn of lookups
     #[arg(long = "read-seconds", value_parser = parse_seconds, value_name = "SECONDS", default_value = "0.5")]
     pub read_time: Duration,

@@ -9,6 +9,7 @@ use crate::measure::{Cold, Measure, Memory, Unit, Work};
 pub fn title(measure: Measure) -> String {
     match measure {
         Measure::Build => "Bulk build".into(),
+        Measure::BuildAndLookups => "Bulk build and first lookups".into(),
         Measure::BuildIn4MiB => "Bulk build in 4 MiB".into(),
         Measure::Size => "File size per entry".into(),
         Measure::Hit => "Hit".into(),
@@ -61,6 +62,8 @@ pub fn data_label(shape: Shape, entries: usize) -> String {
         Shape::LargeStreamed => "(24+150 B, streamed)".into(),
         Shape::KeysOnly => "(8+0 B)".into(),
         Shape::HalfPage => "(24+2,100 B)".into(),
+        Shape::Kb3 => "(16+3,000 B)".into(),
+        Shape::Kb100 => "(24 B + 100 KB)".into(),
         Shape::Kib64 => "(24 B + 64 KiB)".into(),
         Shape::Mib1 => "(24 B + 1 MiB)".into(),
         other => other.to_possible_value().expect("no shape is hidden").get_name().to_owned(),

@@ -3,10 +3,12 @@
 mod openings;
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
+use super::first_build::Rates;
 use super::meter::{Meter, PLAIN};
 use super::reads::{self, Probes};
 use super::writes::{self, Writer};
@@ -14,10 +16,9 @@ use super::{Contender, Measure, Turn, files, ycsb};
 use crate::data::Dataset;
 use crate::stores::{Durability, Setup, Store};
 
-/// A build of a few entries is repeated within a turn until this many have been loaded.
-const MIN_BUILT_ENTRIES: usize = 20_000;
-/// Or this much.
-const MIN_BUILT_BYTES: usize = 4 << 20;
+/// A new build is asked for so many keys, or for so many bytes if that is fewer.
+const FIRST_LOOKUPS: usize = 300_000;
+const FIRST_LOOKUP_BYTES: usize = 1 << 30;
 
 pub struct MapContender<'a, S> {
     data: &'a Dataset,
@@ -63,32 +64,22 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
         Ok(())
     }
 
-    /// Makes a build, left closed, and returns its rate.
-    fn build(&mut self, setup: Setup, meter: &Meter) -> Result<f64> {
+    /// Makes a build, looks up `lookup_count` random keys in it, and leaves it closed.
+    fn build(&mut self, setup: Setup, meter: &Meter, lookup_count: usize) -> Result<Rates> {
         let (folder, entries) = (files::fresh_folder(self.scratch)?, self.data.loaded.all());
         let mut built = None;
-        let figure = meter.rate(|| {
+        let alone = meter.rate(|| {
             built = Some(S::build(folder.path(), setup, entries)?);
             Ok(entries.len())
         })?;
-        let store = built.expect("just built");
+        let (store, start) = (built.expect("just built"), Instant::now());
+        reads::look_up_random(&store, entries, lookup_count)?;
+        let seconds = entries.len() as f64 / alone + start.elapsed().as_secs_f64();
         reads::spot_check(&store, entries, true)?;
         store.settle()?;
         store.close()?;
         self.folder = Some(folder);
-        Ok(figure)
-    }
-
-    fn build_rate(&mut self, setup: Setup, meter: &Meter) -> Result<f64> {
-        let wanted = MIN_BUILT_ENTRIES.min(self.data.count_in(MIN_BUILT_BYTES));
-        let builds = if meter.is_watching() { 1 } else { wanted.div_ceil(self.data.len()) };
-        let mut seconds_per_entry = 0.0;
-        for _ in 0..builds {
-            self.discard()?;
-            files::back_memory(self.data.loaded.all());
-            seconds_per_entry += self.build(setup, meter)?.recip() / builds as f64;
-        }
-        Ok(seconds_per_entry.recip())
+        Ok(Rates { alone, with_lookups: entries.len() as f64 / seconds })
     }
 
     fn close(&mut self) -> Result<()> {
@@ -100,7 +91,7 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
     fn closed(&mut self) -> Result<PathBuf> {
         self.close()?;
         if self.folder.is_none() {
-            self.build(self.setup(), &PLAIN)?;
+            self.build(self.setup(), &PLAIN, 0)?;
         }
         Ok(self.folder().to_owned())
     }
@@ -146,10 +137,8 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
     fn measure(&mut self, turn: Turn) -> Result<f64> {
         let (data, setup, meter) = (self.data, self.setup(), turn.meter);
         match turn.measure {
-            Measure::Build => self.build_rate(setup, meter),
-            Measure::BuildIn4MiB => {
-                self.build_rate(Setup { memory_bytes: Some(4 << 20), ..setup }, meter)
-            }
+            Measure::Build | Measure::BuildIn4MiB => Ok(self.first_build(turn)?.alone),
+            Measure::BuildAndLookups => Ok(self.first_build(turn)?.with_lookups),
             Measure::Size => Ok(files::disk_bytes(&self.closed()?)? as f64 / data.len() as f64),
             Measure::Hit | Measure::Miss | Measure::GetMany | Measure::HitOnTwoThreads => {
                 let (store, _) = self.opened(setup, meter)?;
@@ -205,5 +194,12 @@ impl<'a, S: Store + 'a> Contender for MapContender<'a, S> {
         let figure = self.measure(turn)?;
         turn.meter.note_files(self.folder())?;
         Ok(figure)
+    }
+
+    fn first_build(&mut self, turn: Turn) -> Result<Rates> {
+        self.discard()?;
+        let memory_bytes = (turn.measure == Measure::BuildIn4MiB).then_some(4 << 20);
+        let lookup_count = FIRST_LOOKUPS.min(self.data.count_in(FIRST_LOOKUP_BYTES));
+        self.build(Setup { memory_bytes, ..self.setup() }, turn.meter, lookup_count)
     }
 }
