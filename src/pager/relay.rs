@@ -43,20 +43,19 @@ pub(super) struct Job {
 }
 
 impl PageWriter {
-    /// Writes a leaf. A stand-in returns a pointer without a page number, which the caller is to
+    /// Writes a leaf, which is two parts joined. A stand-in returns a pointer without a page number, which the caller is to
     /// complete from [`Self::place_leaves`].
-    pub(crate) fn write_leaf(&mut self, leaf: &[u8]) -> Result<BlockRef> {
+    pub(crate) fn write_leaf(&mut self, leaf: [&[u8]; 2]) -> Result<BlockRef> {
+        let len = leaf[0].len() + leaf[1].len();
         let (most_bytes, job) = (self.out.write_bytes().min(MOST_KEPT_BYTES), &mut self.job);
-        let (start, end) =
-            (job.bytes.len(), job.bytes.len() + leaf.len().next_multiple_of(PAGE_BYTES));
+        let (start, end) = (job.bytes.len(), job.bytes.len() + len.next_multiple_of(PAGE_BYTES));
         if job.awaits.is_none() || end > most_bytes {
-            return self.write(leaf);
+            return self.write_parts(leaf);
         }
         job.bytes.reserve_exact(end.next_power_of_two() - start);
-        job.bytes.extend_from_slice(leaf);
+        leaf.iter().for_each(|part| job.bytes.extend_from_slice(part));
         job.bytes.resize(end, 0);
-        let block =
-            BlockRef::new(PageNo::UNPLACED, leaf.len(), crc32fast::hash(&job.bytes[start..]));
+        let block = BlockRef::new(PageNo::UNPLACED, len, crc32fast::hash(&job.bytes[start..]));
         Ok(*job.leaves.push_mut(block))
     }
 

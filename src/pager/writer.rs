@@ -5,10 +5,10 @@ use super::value::{CELL_BYTES, PACKED_BELOW_BYTES};
 use super::{BlockRef, FreeMap, PageNo, PageReader, Space, ValueRef};
 use crate::model::error::{Error, Result};
 use crate::model::limits::{MAX_INLINE_VALUE_BYTES, MIN_MEMORY_BYTES, PAGE_BYTES};
-use crate::storage::{BufferedWriter, Caching};
+use crate::storage::{BufferedWriter, Caching, HUGE_BUFFER_BYTES};
 
 /// Aligned writes of this size are mapped as huge pages, which lookups gain from.
-const LONGEST_WRITE_BYTES: usize = 2 << 20;
+const LONGEST_WRITE_BYTES: usize = HUGE_BUFFER_BYTES;
 
 /// Takes the bytes of a block, piece by piece.
 pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
@@ -68,6 +68,13 @@ impl PageWriter {
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<BlockRef> {
         self.write_pieces(bytes.len(), |sink| sink(bytes))
+    }
+
+    /// Writes a block that is two parts joined.
+    pub(crate) fn write_parts(&mut self, parts: [&[u8]; 2]) -> Result<BlockRef> {
+        self.write_pieces(parts[0].len() + parts[1].len(), |sink| {
+            parts.into_iter().try_for_each(sink)
+        })
     }
 
     /// Writes a block of `len` bytes that need not be in memory at once.

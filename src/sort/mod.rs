@@ -8,6 +8,7 @@
 //!
 //! The stream depends on the records alone, and never on the budget or the threads.
 
+mod long_values;
 mod partition;
 mod piece;
 mod pool;
@@ -25,6 +26,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub(crate) use long_values::PlaceValue;
+pub(crate) use partition::Size;
 pub(crate) use producer::Producer;
 pub(crate) use sorter::Sorter;
 pub(crate) use stream::{Cursor, Stream};
@@ -75,6 +78,8 @@ pub(crate) struct Job {
     pub(crate) duplicates: Duplicates,
     /// The most that one spill leaves in the system's cache, whatever the memory.
     pub(crate) max_cached_bytes: u64,
+    /// Present if long values go straight to the index file.
+    pub(crate) place_value: Option<PlaceValue>,
     pub(crate) on_progress: Option<OnProgress>,
     pub(crate) added: AtomicU64,
 }

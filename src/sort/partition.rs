@@ -1,10 +1,17 @@
 //! One producer's records whose ranks start alike: in chunks of memory, and spilled.
 
+use std::time::Instant;
+
+use zerocopy::IntoBytes;
+
 use super::pool::Pool;
 use super::spill::{Reader, Spill, Stretch};
 use crate::model::error::Result;
 use crate::model::record::Head;
 use crate::storage::memory::{CACHE_LINE_BYTES, prefetch};
+
+/// A partition remembers one stretch for each so many bytes of a chunk.
+const CHUNK_BYTES_PER_STRETCH: usize = 256;
 
 /// A number of records, and the bytes that they take.
 #[derive(Clone, Copy, Default)]
@@ -39,8 +46,10 @@ pub(super) struct Partition {
     pub(super) size: Size,
     /// Records run on from one chunk into the next.
     chunks: Vec<usize>,
-    /// Each spilled stretch is followed by a link to the one before, which takes no memory.
-    last_spilled: Stretch,
+    /// The latest spilled stretches. When they grow many, their list is spilled in turn, with the
+    /// list before it at its end.
+    spilled: Vec<Stretch>,
+    last_list: Stretch,
 }
 
 impl Partition {
@@ -98,13 +107,20 @@ impl Partition {
         spill: &mut Spill,
         more: &[&[u8]],
     ) -> Result<()> {
+        let start = Instant::now();
         for bytes in self.in_memory(pool).chain(more.iter().copied()) {
             spill.append(bytes)?;
         }
-        let earlier = std::mem::replace(&mut self.last_spilled, spill.end_stretch());
-        pool.give_back(std::mem::take(&mut self.chunks));
+        self.spilled.push(spill.end_stretch());
+        if self.spilled.len() >= (pool.chunk_bytes() / CHUNK_BYTES_PER_STRETCH).max(2) {
+            spill.append(self.spilled.as_bytes())?;
+            spill.append(self.last_list.as_bytes())?;
+            self.last_list = spill.end_stretch();
+            self.spilled.clear();
+        }
+        pool.give_back(std::mem::take(&mut self.chunks), start.elapsed());
         self.room = 0;
-        spill.append_link(earlier)
+        Ok(())
     }
 
     /// All the bytes, in the order that they were added. Requires a flushed spill.
@@ -113,16 +129,13 @@ impl Partition {
         pool: &'a Pool,
         spill: Option<&'a Spill>,
     ) -> Result<impl Iterator<Item = Part<'a>>> {
-        let mut stretches = Vec::new();
-        let mut stretch = self.last_spilled;
-        while let Some(spill) = spill.filter(|_| stretch.len() > 0) {
-            stretches.push((spill, stretch));
-            stretch = spill.read_link(stretch)?;
+        let (mut lists, mut list) = (vec![self.spilled.clone()], self.last_list);
+        while let Some(spill) = spill.filter(|_| list.len() > 0) {
+            list = lists.push_mut(spill.read_list(list)?).pop().unwrap_or_default();
         }
-        let spilled = stretches
-            .into_iter()
-            .rev()
-            .map(|(spill, stretch)| Part::Spilled(spill.reader(stretch)));
+        let stretches = lists.into_iter().rev().flatten();
+        let spilled =
+            stretches.filter_map(move |stretch| Some(Part::Spilled(spill?.reader(stretch))));
         Ok(spilled.chain(self.in_memory(pool).map(Part::InMemory)))
     }
 

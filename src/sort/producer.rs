@@ -2,30 +2,19 @@
 
 use std::sync::Arc;
 
-use zerocopy::little_endian::U32;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
+use super::long_values::{LongValues, MOST_CARRIED_BYTES, is_long};
 use super::partition::{Part, Partition, Size};
 use super::pool::Pool;
 use super::sample::Sample;
-use super::spill::{Spill, Stretch};
+use super::spill::Spill;
 use super::{Job, PARTITION_BITS, PARTITION_COUNT};
 use crate::model::error::{Error, Result};
-use crate::model::limits::MAX_INLINE_VALUE_BYTES;
 use crate::model::record::{Head, Op, Record, put_record};
 use crate::model::table_id::TableId;
 
 const RECORDS_PER_REPORT: u64 = 1 << 14;
 /// Up to this size, a load gains less from partitions and threads than it takes to set them up.
 const MOST_UNDEALT_BYTES: usize = 768 << 10;
-
-/// The value of an [`Op::InsertSpilled`].
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct SpilledValue {
-    pub(super) producer: U32,
-    pub(super) stretch: Stretch,
-}
 
 /// What each producer of a sort is given.
 #[derive(Clone, Copy)]
@@ -46,8 +35,11 @@ pub(crate) struct Producer {
     pub(super) sample: Sample,
     pub(super) pool: Pool,
     pub(super) spill: Option<Spill>,
+    pub(super) long_values: LongValues,
     /// Partitions spill in turn, so each has grown for a whole round when it does.
     next_to_spill: usize,
+    /// The last key, for as long as the keys of an ordered table have come in order, each once.
+    pub(super) last_in_order: Option<Vec<u8>>,
     pub(super) unreported: u64,
     /// A load that lost a record must not finish.
     pub(super) failure: Option<Error>,
@@ -57,6 +49,7 @@ impl Producer {
     pub(super) fn new(job: Arc<Job>, number: u32, share: Share) -> Self {
         Self {
             sample: Sample::new(&job),
+            last_in_order: (!job.order().is_hash()).then(Vec::new),
             job,
             number,
             share,
@@ -65,6 +58,7 @@ impl Producer {
             partitions: Box::default(),
             pool: Pool::new(share.memory_bytes),
             spill: None,
+            long_values: LongValues::default(),
             next_to_spill: 0,
             unreported: 0,
             failure: None,
@@ -76,10 +70,15 @@ impl Producer {
         let op = Op::insert_into(self.job.table);
         op.check_sizes(key.len(), value.len())?;
         self.unreported += 1;
+        match &mut self.last_in_order {
+            Some(last) if key > &last[..] => key.clone_into(last),
+            Some(_) => self.last_in_order = None,
+            None => {}
+        }
         // A failure leaves no partitions.
         if self.unreported < RECORDS_PER_REPORT
             && !self.partitions.is_empty()
-            && value.len() <= MAX_INLINE_VALUE_BYTES
+            && !is_long(op, value)
         {
             let rank = self.job.order().rank(key);
             let head = Head::new(op, TableId::DEFAULT, key.len(), value.len());
@@ -103,16 +102,14 @@ impl Producer {
 
     #[inline(always)]
     fn try_add(&mut self, op: Op, key: &[u8], value: &[u8]) -> Result<()> {
-        let is_long = op == Op::Insert && value.len() > MAX_INLINE_VALUE_BYTES;
-        if is_long || self.unreported >= RECORDS_PER_REPORT {
+        if value.len() > MOST_CARRIED_BYTES || self.unreported >= RECORDS_PER_REPORT {
             self.job.report(std::mem::take(&mut self.unreported), 0)?;
         }
-        if is_long {
-            let producer = self.number.into();
-            let spill = open_spill(&mut self.spill, &self.job, self.share)?;
-            spill.append(value)?;
-            let spilled = SpilledValue { producer, stretch: spill.end_stretch() };
-            return self.keep(Op::InsertSpilled, key, spilled.as_bytes());
+        if is_long(op, value)
+            && let Some((op, stand_in)) =
+                self.long_values.put_away((&self.job, self.number, self.share), value)?
+        {
+            return self.keep(op, key, &stand_in);
         }
         self.keep(op, key, value)
     }
@@ -132,8 +129,8 @@ impl Producer {
     /// Hands over the records of a load that never needed partitions.
     pub(super) fn take_undealt(&mut self) -> Vec<u8> {
         let mut rest = if self.sample.is_needed() { &self.undealt[..] } else { &[] };
-        while let Some(Record { pair, .. }) = Record::take(&mut rest) {
-            self.sample.offer(self.job.order().rank(pair.key()), pair.key(), pair.value());
+        while let Some(Record { op, pair, .. }) = Record::take(&mut rest) {
+            self.sample.offer(self.job.order().rank(pair.key()), op, pair.key(), pair.value());
         }
         std::mem::take(&mut self.undealt)
     }
@@ -153,7 +150,7 @@ impl Producer {
 
     fn deal(&mut self, op: Op, key: &[u8], value: &[u8]) -> Result<()> {
         let rank = self.job.order().rank(key);
-        self.sample.offer(rank, key, value);
+        self.sample.offer(rank, op, key, value);
         let index = partition_of(rank);
         let head = Head::new(op, TableId::DEFAULT, key.len(), value.len());
         if self.partitions[index].add_if_room(&mut self.pool, head, key, value) {
@@ -166,8 +163,10 @@ impl Producer {
             return self.spill_partition(index, &parts);
         }
         while self.partitions[index].room + self.pool.room() < len {
-            self.next_to_spill = (self.next_to_spill + 1) % PARTITION_COUNT;
-            self.spill_partition(self.next_to_spill, &[])?;
+            if !self.pool.grow() {
+                self.next_to_spill = (self.next_to_spill + 1) % PARTITION_COUNT;
+                self.spill_partition(self.next_to_spill, &[])?;
+            }
         }
         parts.into_iter().for_each(|part| self.partitions[index].append(&mut self.pool, part));
         Ok(())
@@ -177,8 +176,17 @@ impl Producer {
         if !self.partitions[index].is_in_memory() && more.is_empty() {
             return Ok(());
         }
-        let spill = open_spill(&mut self.spill, &self.job, self.share)?;
+        let spill = match &mut self.spill {
+            Some(spill) => spill,
+            none => none.insert(Spill::of_partitions(&self.job, self.share)?),
+        };
         self.partitions[index].spill(&mut self.pool, spill, more)
+    }
+
+    /// The memory that the producer holds while its records are sorted.
+    pub(super) fn heap_bytes(&self) -> usize {
+        let spills = self.spill.iter().chain(&self.long_values.spill);
+        self.pool.heap_bytes() + spills.map(Spill::heap_bytes).sum::<usize>()
     }
 
     /// Leaves the memory to the sort.
@@ -197,11 +205,4 @@ impl Producer {
 #[inline(always)]
 fn partition_of(rank: u64) -> usize {
     (rank >> (u64::BITS - PARTITION_BITS)) as usize
-}
-
-fn open_spill<'a>(spill: &'a mut Option<Spill>, job: &Job, share: Share) -> Result<&'a mut Spill> {
-    Ok(match spill {
-        Some(spill) => spill,
-        None => spill.insert(Spill::create(job, share.memory_bytes / 8, share.producer_count)?),
-    })
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Job;
 use super::piece::Piece;
 use super::spill::{Reader, Spill, Stretch};
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::record::{Record, Subject};
 
 const MIN_READ_BYTES: usize = 8 << 10;
@@ -23,7 +23,7 @@ pub(super) struct Runs {
 
 impl Runs {
     pub(super) fn new(job: &Job, memory_bytes: usize) -> Result<Self> {
-        let spill = Spill::create(job, (memory_bytes / 8).min(2 * MAX_READ_BYTES), 1)?;
+        let spill = Spill::of_runs(job, (memory_bytes / 16).min(MAX_READ_BYTES))?;
         Ok(Self { spill, stretches: Vec::new(), longest_record: 0, memory_bytes })
     }
 
@@ -34,10 +34,6 @@ impl Runs {
         }
         self.stretches.push(self.spill.end_stretch());
         Ok(())
-    }
-
-    pub(super) fn damaged(&self) -> Error {
-        self.spill.damaged()
     }
 
     /// Visits all records in order, each with its rank. Equal ones come oldest first.

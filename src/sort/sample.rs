@@ -5,8 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use super::long_values::leaf_bytes;
 use super::partition::Size;
 use super::{Duplicates, Job};
+use crate::model::record::Op;
 
 /// Gives a standard error of 6%.
 const MOST_KEYS: usize = 256;
@@ -47,9 +49,9 @@ impl Sample {
     }
 
     #[inline(always)]
-    pub(super) fn offer(&mut self, rank: u64, key: &[u8], value: &[u8]) {
+    pub(super) fn offer(&mut self, rank: u64, op: Op, key: &[u8], value: &[u8]) {
         if self.wants(rank) {
-            let values = Size { record_count: 1, total_bytes: value.len() as u64 };
+            let values = Size { record_count: 1, total_bytes: leaf_bytes(op, value) as u64 };
             self.add(rank, Key { len: key.len(), values });
         }
     }

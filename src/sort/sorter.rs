@@ -10,6 +10,7 @@ use super::piece::Piece;
 use super::producer::Share;
 use super::radix::Radix;
 use super::sample::Sample;
+use super::spill::Spill;
 use super::stream::Supply;
 use super::worker::{MAX_PIECE_BYTES, MIN_TASK_BYTES, Spare, Worker};
 use super::{Job, PARTITION_COUNT, Producer, Stream};
@@ -114,6 +115,7 @@ impl Sorter {
             producers: &self.producers,
             sizes: &sizes,
             piece_bytes,
+            is_sorted: self.is_sorted(),
             spare: &spare,
         };
         let tasks = worker.tasks();
@@ -133,6 +135,13 @@ impl Sorter {
         })
     }
 
+    /// Whether all records came from one producer, and in order.
+    fn is_sorted(&self) -> bool {
+        let mut busy =
+            self.producers.iter().filter(|producer| producer.last_in_order != Some(Vec::new()));
+        busy.next().is_some_and(|first| first.last_in_order.is_some()) && busy.next().is_none()
+    }
+
     fn take_sample(&mut self) -> Sample {
         let samples =
             self.producers.iter_mut().map(|producer| std::mem::take(&mut producer.sample));
@@ -140,22 +149,25 @@ impl Sorter {
     }
 
     fn flush_spills(&mut self) -> Result<()> {
-        let mut spills = self.producers.iter_mut().filter_map(|producer| producer.spill.as_mut());
-        spills.try_for_each(|spill| spill.flush())
+        let spills =
+            self.producers.iter_mut().flat_map(|p| [&mut p.spill, &mut p.long_values.spill]);
+        spills.flatten().try_for_each(Spill::flush)
     }
 
     /// Shares the memory among pieces: one for each thread, those in its queue, and the window's.
     fn share_out(&mut self, sizes: &[Size]) -> Result<SortPlan> {
+        let most_bytes = if self.is_sorted() { MIN_TASK_BYTES } else { MAX_PIECE_BYTES };
         let producers = &mut self.producers;
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let largest = sizes.iter().map(|size| size.sorting_bytes()).max().unwrap_or(0);
-        let wanted = largest.clamp(MIN_TASK_BYTES, MAX_PIECE_BYTES) / 16 * 17;
-        let held: usize = producers.iter().map(|producer| producer.pool.heap_bytes()).sum();
-        let mut spare_bytes = self.memory_bytes.saturating_sub(held);
-        if spare_bytes < 2 * wanted && spare_bytes < self.memory_bytes / 2 {
+        let wanted = largest.clamp(MIN_TASK_BYTES, most_bytes) / 16 * 17;
+        let spare_beside = |producers: &[Producer]| {
+            self.memory_bytes.saturating_sub(producers.iter().map(Producer::heap_bytes).sum())
+        };
+        if spare_beside(producers) < (2 * wanted).min(self.memory_bytes / 2) {
             producers.iter_mut().try_for_each(Producer::spill_all)?;
-            spare_bytes = self.memory_bytes;
         }
+        let spare_bytes = spare_beside(producers).max(self.memory_bytes / 16);
         let is_cut_anyway = spare_bytes < 2 * wanted;
         let piece_count = spare_bytes / if is_cut_anyway { RUN_BYTES } else { wanted };
         let thread_count = piece_count.saturating_sub(1).clamp(1, cores);
@@ -164,7 +176,7 @@ impl Sorter {
         let window_len =
             (waiting_count - thread_count * queue_len).min(WINDOW_PIECES_PER_CORE * cores);
         let piece_bytes =
-            (spare_bytes / (thread_count * (1 + queue_len) + window_len)).min(MAX_PIECE_BYTES);
+            (spare_bytes / (thread_count * (1 + queue_len) + window_len)).min(most_bytes);
         Ok(SortPlan { thread_count, queue_len, window_len, piece_bytes })
     }
 }

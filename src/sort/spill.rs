@@ -1,11 +1,16 @@
 //! An unnamed file that a sort appends to and reads back, with each stretch checksummed.
 
+use std::io;
+use std::path::Path;
+
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::Job;
+use super::pool::AMPLE_BYTES;
+use super::producer::Share;
 use crate::model::error::{Error, Result};
-use crate::storage::{BufferedWriter, Caching};
+use crate::storage::{BufferedWriter, Caching, HUGE_BUFFER_BYTES};
 
 /// Bytes that were appended in one go. The default is empty.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -20,16 +25,10 @@ impl Stretch {
     pub(super) fn len(self) -> u64 {
         self.len.get()
     }
-
-    pub(super) fn end(self) -> u64 {
-        self.offset.get() + self.len()
-    }
 }
 
-/// All spills of a sort together may cache one part in so many of the usable memory.
+/// The spills of all producers together may cache one part in so many of the usable memory.
 const MEMORY_PARTS: u64 = 8;
-/// A spill with shorter writes has stretches too short to be read well without the cache.
-const LONGEST_WRITE_BYTES: usize = 1 << 20;
 
 pub(super) struct Spill {
     writer: BufferedWriter,
@@ -40,13 +39,36 @@ pub(super) struct Spill {
 }
 
 impl Spill {
-    /// One of `count` spills, which takes at most `memory_bytes` while it is written.
-    pub(super) fn create(job: &Job, memory_bytes: usize, count: usize) -> Result<Self> {
-        let write_bytes = 1 << (memory_bytes / 2).clamp(512, LONGEST_WRITE_BYTES).ilog2();
+    /// For a producer's partitions. Long stretches of them are read as well without the cache.
+    pub(super) fn of_partitions(job: &Job, share: Share) -> Result<Self> {
+        let caching = caching(job, share.producer_count);
+        let is_ample = share.memory_bytes >= AMPLE_BYTES;
+        Self::create(
+            job,
+            share.memory_bytes / 16,
+            if is_ample { caching.while_faster() } else { caching },
+        )
+    }
+
+    /// For a producer's long values, which are read one by one.
+    pub(super) fn of_values(job: &Job, share: Share) -> Result<Self> {
+        Self::create(
+            job,
+            (share.memory_bytes / 64).min(HUGE_BUFFER_BYTES / 2),
+            caching(job, share.producer_count),
+        )
+    }
+
+    /// For the sorted runs of one partition.
+    pub(super) fn of_runs(job: &Job, write_bytes: usize) -> Result<Self> {
+        Self::create(job, write_bytes, caching(job, 1))
+    }
+
+    /// A spill takes up to twice `write_bytes` while it is written or read.
+    fn create(job: &Job, write_bytes: usize, caching: Caching) -> Result<Self> {
+        let write_bytes = 1 << write_bytes.clamp(512, HUGE_BUFFER_BYTES).ilog2();
         let mut writer = BufferedWriter::for_scratch(job.files.create_spill()?, write_bytes);
-        let caching = Caching::within(job.max_cached_bytes, MEMORY_PARTS * count as u64);
-        let has_long_stretches = write_bytes == LONGEST_WRITE_BYTES;
-        writer.write_in_bulk(if has_long_stretches { caching.while_faster() } else { caching });
+        writer.write_in_bulk(caching);
         Ok(Self { writer, start: 0, crc: crc32fast::Hasher::new(), summed: 0 })
     }
 
@@ -83,20 +105,15 @@ impl Spill {
         self.writer.flush().map(|()| self.writer.rest())
     }
 
-    /// The stretch that is named right after `stretch`, by one that holds nothing else.
-    pub(super) fn read_link(&self, stretch: Stretch) -> Result<Stretch> {
-        let mut link = Link::default();
-        self.writer.read(link.as_mut_bytes(), stretch.end())?;
-        if link.crc != crc32fast::hash(link.target.as_bytes()) {
-            return Err(self.damaged());
-        }
-        Ok(link.target)
+    /// The most memory that reading the spill takes, as far as it has been written.
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.writer.read_buffer_bytes()
     }
 
-    pub(super) fn append_link(&mut self, target: Stretch) -> Result<()> {
-        self.append(Link { target, crc: crc32fast::hash(target.as_bytes()).into() }.as_bytes())?;
-        self.end_stretch();
-        Ok(())
+    /// The stretches that `list` names.
+    pub(super) fn read_list(&self, list: Stretch) -> Result<Vec<Stretch>> {
+        let mut stretches = vec![Stretch::default(); list.len() as usize / size_of::<Stretch>()];
+        self.reader(list).read(stretches.as_mut_bytes()).map(|_| stretches)
     }
 
     pub(super) fn reader(&self, stretch: Stretch) -> Reader<'_> {
@@ -104,17 +121,19 @@ impl Spill {
     }
 
     pub(super) fn damaged(&self) -> Error {
-        let cause =
-            std::io::Error::new(std::io::ErrorKind::InvalidData, "it is not as it was written");
-        Error::io("read", self.writer.file().path(), cause)
+        damaged(self.writer.file().path())
     }
 }
 
-#[derive(Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct Link {
-    target: Stretch,
-    crc: U32,
+/// The caching of one among `count` spills.
+fn caching(job: &Job, count: usize) -> Caching {
+    Caching::within(job.max_cached_bytes, MEMORY_PARTS * count as u64)
+}
+
+/// The error for a spill at or beside `path` that reads back wrongly.
+pub(super) fn damaged(path: &Path) -> Error {
+    let cause = io::Error::new(io::ErrorKind::InvalidData, "a spill is not as it was written");
+    Error::io("read", path, cause)
 }
 
 /// Checks its stretch as it reads the last byte, which is before any load can finish.

@@ -12,9 +12,9 @@ use std::thread::{self, ThreadId};
 use parking_lot::Mutex;
 use zerocopy::FromBytes;
 
+use super::long_values::SpilledValue;
 use super::partition::Size;
 use super::piece::Piece;
-use super::producer::SpilledValue;
 use super::sample::Sample;
 use super::spill::Reader;
 use super::worker::Spare;
@@ -53,8 +53,9 @@ pub(crate) struct Stream<'a> {
     window: Mutex<Window>,
     /// The thread that finishes the load, which alone may call the host back.
     reporter: ThreadId,
-    /// Of all records, duplicates included.
+    /// Of all records, duplicates included, with a pointer for each long value.
     pub(crate) size: Size,
+    pub(crate) has_long_values: bool,
     pub(crate) sample: Sample,
 }
 
@@ -138,7 +139,11 @@ impl<'a> Stream<'a> {
             window.add(Delivery { piece, ends_task: true, record_count: size.record_count });
         }
         let (window, reporter) = (Mutex::new(window), thread::current().id());
-        Self { job, producers, spare, window, reporter, size, sample }
+        let long_values = || producers.iter().map(|producer| &producer.long_values);
+        let excess_bytes: u64 = long_values().map(|values| values.excess_bytes).sum();
+        let size = Size { total_bytes: size.total_bytes - excess_bytes, ..size };
+        let has_long_values = long_values().any(|values| values.count > 0);
+        Self { job, producers, spare, window, reporter, size, has_long_values, sample }
     }
 
     /// A reader for the records from `start` up to `last_rank`, and the one after them. If the window
@@ -238,8 +243,7 @@ impl Cursor<'_> {
         let pointer = self.current().map_or(&[][..], |change| change.record.pair.value());
         let value = SpilledValue::read_from_bytes(pointer).unwrap_or_default();
         let producer = self.stream.producers.get(value.producer.get() as usize);
-        let spill = producer.and_then(|producer| producer.spill.as_ref()).ok_or(Error::Panicked)?;
-        Ok(spill.reader(value.stretch))
+        producer.ok_or(Error::Panicked)?.long_values.reader(value)
     }
 
     /// Whether the current record wins over a value that its key has in the table.

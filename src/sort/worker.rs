@@ -9,6 +9,7 @@ use super::partition::{Part, Size};
 use super::piece::{OVERHEAD_BYTES, Piece};
 use super::radix::Radix;
 use super::runs::Runs;
+use super::spill::damaged;
 use super::stream::Delivery;
 use super::{Job, PARTITION_BITS, Producer};
 use crate::model::error::{Error, Result};
@@ -54,6 +55,8 @@ pub(super) struct Worker<'a> {
     pub(super) producers: &'a [Producer],
     pub(super) sizes: &'a [Size],
     pub(super) piece_bytes: usize,
+    /// Whether each partition is in order already, so that a large one need only be cut.
+    pub(super) is_sorted: bool,
     pub(super) spare: &'a Spare,
 }
 
@@ -106,36 +109,51 @@ impl Worker<'_> {
             piece.sort(self.job, &ranks_of(partitions), count, radix)?;
             return send(Delivery { piece, ends_task: true, record_count: size.record_count });
         }
-        let runs =
-            self.cut_into_runs((partitions, size), input, piece, &mut std::mem::take(radix))?;
+        let (task, radix) = ((partitions, size), &mut std::mem::take(radix));
+        if self.is_sorted {
+            self.cut(task, input, piece, radix, |piece, used| {
+                let mut next = self.spare.take();
+                piece.bytes[used..].clone_into(&mut next.bytes);
+                let (record_count, piece) =
+                    (piece.items.len() as u64, std::mem::replace(piece, next));
+                send(Delivery { piece, ends_task: false, record_count })
+            })?;
+            return send(Delivery { piece: Piece::default(), ends_task: true, record_count: 0 });
+        }
+        let mut runs = Runs::new(self.job, self.piece_bytes / 2)?;
+        self.cut(task, input, piece, radix, |piece, used| {
+            runs.add(piece).map(|()| drop(piece.bytes.drain(..used)))
+        })?;
+        *radix = Radix::default();
         self.merge(runs, size.record_count, send)
     }
 
-    fn cut_into_runs<'p>(
+    /// Sorts a task's records a piece at a time. `take` is given each piece with the bytes that its
+    /// items cover, and leaves the bytes after those in it.
+    fn cut<'p>(
         self,
         (partitions, size): (&Range<usize>, &Size),
         mut input: Input<'p, impl Iterator<Item = Part<'p>>>,
         mut piece: Piece,
         radix: &mut Radix,
-    ) -> Result<Runs> {
+        mut take: impl FnMut(&mut Piece, usize) -> Result<()>,
+    ) -> Result<()> {
         let scale = |total: u64| {
             (u128::from(total) * self.piece_bytes as u128 / 8 * 7 / size.sorting_bytes() as u128)
                 as usize
         };
         let (mut len, count) = (scale(size.total_bytes).max(1), scale(size.record_count).max(1));
         piece.fit(len, count, self.piece_bytes);
-        let (mut runs, mut kept) = (Runs::new(self.job, self.piece_bytes / 2)?, 0);
+        piece.bytes.clear();
         loop {
+            let kept = piece.bytes.len();
             input.fill(&mut piece.bytes, kept, len)?;
-            let used = piece.sort(self.job, &ranks_of(partitions), count, radix)?;
-            kept = piece.bytes.len() - used;
-            match used {
-                0 if kept == 0 => return Ok(runs),
-                0 if kept == len && len < MAX_PIECE_BYTES => len *= 2,
-                0 => return Err(runs.damaged()),
-                _ => runs.add(&piece)?,
+            match piece.sort(self.job, &ranks_of(partitions), count, radix)? {
+                0 if piece.bytes.is_empty() => return Ok(()),
+                0 if piece.bytes.len() == len && len < MAX_PIECE_BYTES => len *= 2,
+                0 => return Err(damaged(self.job.files.path())),
+                used => take(&mut piece, used)?,
             }
-            piece.bytes.copy_within(used.., 0);
         }
     }
 
@@ -188,6 +206,7 @@ struct Input<'a, I> {
 impl<'a, I: Iterator<Item = Part<'a>>> Input<'a, I> {
     /// Keeps the first `kept` bytes of `buffer`, and reads on until it has `len` or the input ends.
     fn fill(&mut self, buffer: &mut Vec<u8>, mut kept: usize, len: usize) -> Result<()> {
+        buffer.reserve_exact(len.saturating_sub(buffer.len()));
         buffer.resize(len, 0);
         while kept < len {
             let read = self.part.as_mut().map_or(Ok(0), |part| part.read(&mut buffer[kept..]))?;

@@ -41,7 +41,7 @@ impl Write {
         }
         let time = start.elapsed();
         writeback.into_iter().for_each(|range| file.start_writeback(range));
-        bytes.clear();
+        bytes.reset(0);
         Ok(Written { bytes, route, time })
     }
 }

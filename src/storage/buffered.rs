@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::aligned::AlignedBytes;
+use parking_lot::Mutex;
+
+use super::aligned::{ALIGNMENT_BYTES, AlignedBytes};
 use super::behind::{Write, WriteBehind, Written};
 use super::caching::Route;
 use super::{Caching, File};
@@ -11,6 +13,8 @@ use crate::model::error::Result;
 
 /// The disk is set to work whenever this much has been written.
 const WRITEBACK_BYTES: u64 = 2 << 20;
+/// The buffer of a reader that finds the writer's own in use.
+const SPARE_READ_BYTES: usize = 128 << 10;
 
 /// Stages bytes, and writes them at each multiple of the length of a long write.
 pub(crate) struct BufferedWriter {
@@ -27,8 +31,13 @@ pub(crate) struct BufferedWriter {
 enum Purpose {
     /// A sync will follow.
     Durable(Unsent),
-    /// The bytes are read back and dropped. These ranges of them have bypassed the cache.
-    Scratch(Vec<Range<u64>>),
+    /// The bytes are read back and dropped.
+    Scratch {
+        /// The ranges that have bypassed the cache.
+        uncached: Vec<Range<u64>>,
+        /// For reading those. They take the place of the two buffers that were staged.
+        buffers: [Mutex<AlignedBytes>; 2],
+    },
 }
 
 /// What is in the cache, but not yet sent on its way to the disk.
@@ -61,8 +70,8 @@ impl BufferedWriter {
 
     /// For a file that is only appended to and [read back](Self::read).
     pub(crate) fn for_scratch(file: File, write_bytes: usize) -> Self {
-        let (staged, purpose) =
-            (AlignedBytes::with_capacity(write_bytes), Purpose::Scratch(Vec::new()));
+        let staged = AlignedBytes::with_capacity(write_bytes);
+        let purpose = Purpose::Scratch { uncached: Vec::new(), buffers: Default::default() };
         Self { staged, purpose, ..Self::new(Arc::new(file), write_bytes) }
     }
 
@@ -130,17 +139,31 @@ impl BufferedWriter {
         }
     }
 
+    /// The memory that [`Self::read`] will come to keep.
+    pub(crate) fn read_buffer_bytes(&self) -> usize {
+        match &self.purpose {
+            Purpose::Scratch { uncached, .. } if !uncached.is_empty() => 2 * self.write_bytes,
+            _ => 0,
+        }
+    }
+
     /// Reads flushed bytes back by the route that they took.
     pub(crate) fn read(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        let Purpose::Scratch(uncached) = &self.purpose else {
+        let Purpose::Scratch { uncached, buffers } = &self.purpose else {
             return self.file.read(buffer, offset);
         };
         let around = uncached.get(uncached.partition_point(|range| range.end <= offset));
         let end = offset + buffer.len() as u64;
-        match around.is_some_and(|range| range.start <= offset && end <= range.end) {
-            true => self.file.read_uncached(buffer, offset),
-            false => self.file.read(buffer, offset),
+        if !around.is_some_and(|range| range.start <= offset && end <= range.end) {
+            return self.file.read(buffer, offset);
         }
+        let (mut own, mut spare) =
+            (buffers.iter().find_map(Mutex::try_lock), AlignedBytes::default());
+        let len =
+            if own.is_some() { self.write_bytes } else { self.write_bytes.min(SPARE_READ_BYTES) };
+        let aligned = own.as_deref_mut().unwrap_or(&mut spare);
+        aligned.reset(len.max(ALIGNMENT_BYTES));
+        self.file.read_uncached(buffer, offset, aligned)
     }
 
     fn write_staged(&mut self) -> Result<()> {
@@ -178,7 +201,7 @@ impl Purpose {
     fn note(&mut self, route: Route, written: Range<u64>) -> Option<Range<u64>> {
         match (self, route) {
             (Self::Durable(unsent), Route::Cached) => return unsent.add(written),
-            (Self::Scratch(uncached), Route::Uncached) => match uncached.last_mut() {
+            (Self::Scratch { uncached, .. }, Route::Uncached) => match uncached.last_mut() {
                 Some(last) if last.end == written.start => last.end = written.end,
                 _ => uncached.push(written),
             },

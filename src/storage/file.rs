@@ -12,7 +12,6 @@ use crate::model::counters::IoCounters;
 use crate::model::error::{Error, Result};
 
 const PIECE_BYTES: usize = 128 << 10;
-const UNCACHED_PIECE_BYTES: usize = 256 << 10;
 
 /// An open file. In a child of `fork`, every call fails.
 #[derive(Debug)]
@@ -34,7 +33,14 @@ impl File {
         mode: OpenMode,
         counters: Arc<IoCounters>,
     ) -> Self {
-        Self { handle, path, mode, process: Process::current(), counters, always_caches: false.into() }
+        Self {
+            handle,
+            path,
+            mode,
+            process: Process::current(),
+            counters,
+            always_caches: false.into(),
+        }
     }
 
     #[inline(always)]
@@ -130,17 +136,23 @@ impl File {
     /// Writes past the system's cache. Whatever the storage leaves undone goes the plain way.
     pub(super) fn write_uncached(&self, bytes: &AlignedBytes, offset: u64) -> Result<()> {
         let done = self.bypass_cache("write", |handle| handle.write_uncached_at(bytes, offset))?;
+        self.counters.written_bytes.add(done as u64);
         self.write(&bytes[done..], offset + done as u64)
     }
 
-    /// Reads past the system's cache. Whatever the storage leaves undone goes the plain way.
-    pub(super) fn read_uncached(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+    /// Reads past the system's cache, by way of `aligned`. Whatever the storage leaves undone goes
+    /// the plain way.
+    pub(super) fn read_uncached(
+        &self,
+        mut buffer: &mut [u8],
+        mut offset: u64,
+        aligned: &mut [u8],
+    ) -> Result<()> {
         let mut skipped = offset as usize % ALIGNMENT_BYTES;
-        let whole = |len: usize| len.next_multiple_of(ALIGNMENT_BYTES).min(UNCACHED_PIECE_BYTES);
-        let mut aligned = AlignedBytes::zeroed(whole(skipped + buffer.len()));
         while !buffer.is_empty() {
-            let (piece, start) =
-                (&mut aligned[..whole(skipped + buffer.len())], offset - skipped as u64);
+            let whole_bytes =
+                (skipped + buffer.len()).next_multiple_of(ALIGNMENT_BYTES).min(aligned.len());
+            let (piece, start) = (&mut aligned[..whole_bytes], offset - skipped as u64);
             if self.bypass_cache("read", |file| file.read_uncached_at(piece, start))? < piece.len()
             {
                 return self.read(buffer, offset);

@@ -14,6 +14,7 @@ mod index_files;
 mod mapping;
 pub(crate) mod memory;
 mod platform;
+mod prefault;
 mod replace;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -26,6 +27,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub(crate) use aligned::HUGE_BUFFER_BYTES;
 pub(crate) use buffered::BufferedWriter;
 pub(crate) use caching::Caching;
 pub(crate) use file::File;
@@ -34,6 +36,7 @@ pub(crate) use fork::Process;
 pub(crate) use index_files::{IndexFiles, WriteLock};
 pub use mapping::Mapping;
 pub(crate) use platform::{Access, has_read_from_disk, usable_memory_bytes};
+pub(crate) use prefault::Prefault;
 pub(crate) use staging::{Replaces, Staging};
 pub(crate) use watch::Watch;
 

@@ -3,10 +3,10 @@
 use super::Store;
 use crate::model::error::{Error, Result};
 use crate::model::mark::Mark;
-use crate::model::record::Change;
+use crate::model::record::{Change, Op};
 use crate::model::table_id::TableId;
 use crate::pager::{PageNo, PageWriter, ValueRef};
-use crate::sort::{Cursor, Stream};
+use crate::sort::{Cursor, Size, Stream};
 use crate::storage::Caching;
 use crate::table::{Changes, Plan, TableSize};
 use crate::tree::Fill;
@@ -28,18 +28,21 @@ pub(crate) struct Loading {
 impl Loading {
     /// What the stream's records would make if no key came twice.
     pub(super) fn size_of_all(self, stream: &Stream<'_>) -> TableSize {
-        TableSize::of_records(stream.size.record_count, stream.size.total_bytes, self.fill_bytes)
+        self.size_of(stream.size, stream)
+    }
+
+    fn size_of(self, records: Size, stream: &Stream<'_>) -> TableSize {
+        let records = (records.record_count, records.total_bytes);
+        TableSize::of_records(records, stream.has_long_values, self.fill_bytes)
     }
 
     /// What the stream will weigh as a table. A guess from the sample errs high by a quarter, as a
     /// table is rewritten if it has too few buckets or twice too many.
     fn weight_of(self, stream: &Stream<'_>, holds_sets: bool) -> u64 {
         let record_bytes = |key_len, values| TableSize::record_bytes(key_len, values, holds_sets);
-        let guess = stream.sample.distinct(record_bytes).map_or(u64::MAX, |distinct| {
-            TableSize::of_records(distinct.record_count, distinct.total_bytes, self.fill_bytes)
-                .scaled(5, 4)
-                .weight()
-        });
+        let distinct = stream.sample.distinct(record_bytes);
+        let guess =
+            distinct.map_or(u64::MAX, |size| self.size_of(size, stream).scaled(5, 4).weight());
         guess.min(self.size_of_all(stream).weight())
     }
 }
@@ -135,6 +138,10 @@ impl Changes for Cursor<'_> {
     }
 
     fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
+        if let Some(change) = self.current().filter(|change| change.record.op != Op::InsertSpilled)
+        {
+            return (&[change][..]).write_value(pager);
+        }
         let mut value = self.spilled_value()?;
         let mut buffer = vec![0; value.len().min(COPY_BYTES)];
         pager.write_value_pieces(value.len(), |sink| {

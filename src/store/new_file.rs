@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::model::error::{Error, Result};
 use crate::model::order::Hasher;
 use crate::model::table_id::{TableId, TableKind, TableTypes};
-use crate::pager::{PageNo, PageWriter};
+use crate::pager::{PageNo, PageWriter, ValueRef};
 use crate::read::Base;
 use crate::sort::Stream;
 use crate::storage::{IndexFiles, Replaces, Staging};
@@ -74,6 +74,9 @@ impl NewFile {
         types: Option<Arc<TableTypes>>,
         fingerprint_secret: Option<u128>,
     ) -> Result<&StoredTable> {
+        // Nobody reads the file yet, so its pages are cached only while that is the faster way.
+        let caching = self.store.caching(MEMORY_PARTS).after(self.store.end().offset());
+        self.store.pager.write_in_bulk(caching.while_faster());
         let mut id = TableId::DEFAULT;
         if (name, kind) != ("", TableKind::Map) {
             id = TableId::after(self.store.root.last_table_serial.get(), kind)?;
@@ -93,17 +96,15 @@ impl NewFile {
         stream: &Stream<'_>,
     ) -> Result<()> {
         self.keep_front_free(loading.size_of_all(stream).weight(), 1);
-        self.write_in_bulk();
         self.store.merge_whole_stream(id, (loading, stream))?;
         self.store.pager.flush()?;
         self.store.pager.rest();
         self.store.record_host_position(loading.host_position)
     }
 
-    /// Nobody reads the file yet, so its pages are cached only while that is the faster way.
-    fn write_in_bulk(&mut self) {
-        let caching = self.store.caching(MEMORY_PARTS).after(self.store.end().offset());
-        self.store.pager.write_in_bulk(caching.while_faster());
+    /// Appends a long value for the table that is being loaded.
+    pub(crate) fn write_value(&mut self, value: &[u8]) -> Result<ValueRef> {
+        self.store.pager.write_value(value)
     }
 
     /// Precedes the writing of so many tables, of this weight in all.
@@ -118,7 +119,6 @@ impl NewFile {
         weight: u64,
         merge: impl FnOnce(&mut StoredTable, &mut PageWriter, Plan<'_>) -> Result<()>,
     ) -> Result<u64> {
-        self.write_in_bulk();
         let hasher = self.hasher().clone();
         let plan = Plan { pause_at_pages: u64::MAX, ..self.store.slice_plan(&hasher) };
         let (table, pager) = self.store.table_mut(id).ok_or(Error::TableGone)?;

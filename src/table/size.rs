@@ -27,8 +27,14 @@ pub(crate) struct TableSize {
 
 impl TableSize {
     /// What records of `bytes` in all will make, in leaves filled to `fill_bytes`. It errs high.
-    pub(crate) fn of_records(count: u64, bytes: u64, fill_bytes: usize) -> Self {
-        let slot_bytes = if bytes.is_multiple_of(count) { 1 } else { SLOT_BYTES };
+    pub(crate) fn of_records(
+        (count, bytes): (u64, u64),
+        has_long_values: bool,
+        fill_bytes: usize,
+    ) -> Self {
+        // Entries of one size have no slots, unless they point to their values.
+        let slot_bytes =
+            if bytes.is_multiple_of(count) && !has_long_values { 1 } else { SLOT_BYTES };
         let bytes = (bytes + (slot_bytes + 1) * count).saturating_sub(HEAD_BYTES * count);
         // The entry that does not fit leaves the end of a page empty, unless leaves are made full.
         let most_lost_bytes = fill_bytes / if fill_bytes == PAGE_BYTES { 25 } else { 4 };

@@ -323,9 +323,14 @@ impl Builder {
                 (0, Fill::FULL) => level.cut_full(first),
                 _ => level.cut(first, goal_bytes),
             };
-            level.encode(&cut, &mut page);
-            let may_wait = height == 0 && self.is_guided;
-            let block = if may_wait { pager.write_leaf(&page)? } else { pager.write(&page)? };
+            let block = if height == 0 {
+                level.encode_front(&cut, 0, &mut page);
+                let leaf = [&page, level.body(&cut)];
+                if self.is_guided { pager.write_leaf(leaf)? } else { pager.write_parts(leaf)? }
+            } else {
+                level.encode(&cut, &mut page);
+                pager.write(&page)?
+            };
             if height == 0 {
                 guide.clear();
                 if self.is_guided {

@@ -236,19 +236,26 @@ impl Level {
         }
     }
 
-    fn body(&self, cut: &Cut) -> &[u8] {
+    pub(super) fn body(&self, cut: &Cut) -> &[u8] {
         let (first, last) = (self.items[cut.items.start], self.items[cut.items.end - 1]);
         &self.bytes[first.start as usize..(last.start + last.len) as usize]
     }
 
     fn encode_entries(&self, cut: &Cut, trailer: &[u8], out: &mut Vec<u8>) {
+        self.encode_front(cut, trailer.len(), out);
+        out.extend_from_slice(self.body(cut));
+        out.extend_from_slice(trailer);
+    }
+
+    /// Encodes what comes before a node's [body](Self::body): its header and its slots.
+    pub(super) fn encode_front(&self, cut: &Cut, trailer_len: usize, out: &mut Vec<u8>) {
         let items = &self.items[cut.items.clone()];
         let if_uniform = |number: u32| if cut.is_uniform { number as u16 } else { 0 };
         let header = NodeHeader {
             count: (items.len() as u16).into(),
             key_len: if_uniform(items[0].shape).into(),
             entry_len: if_uniform(items[0].len).into(),
-            trailer_len: (trailer.len() as u32).into(),
+            trailer_len: (trailer_len as u32).into(),
         };
         out.clear();
         out.extend_from_slice(header.as_bytes());
@@ -260,8 +267,6 @@ impl Level {
             );
             out.extend_from_slice(slot.as_bytes());
         }
-        out.extend_from_slice(self.body(cut));
-        out.extend_from_slice(trailer);
     }
 
     /// Gathers the guides' tables in the trailer, so that the entries are of one size.

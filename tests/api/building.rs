@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hashindex::kind::{Map, Multi};
 use hashindex::limits::Geometry;
+use hashindex::storage::sim::{CallKind, SimDisk};
 use hashindex::{BulkOptions, Draft, Duplicates, Error, HashIndex, IfExists, Options, Result};
 
 use crate::{PATH, assert_fails, assert_holds, fill, key, simulated, tiny_index};
@@ -270,4 +271,111 @@ fn a_new_table_appears_only_when_it_is_whole_and_writes_go_on_until_then() {
     assert_fails!(failing.finish(), Error::DuplicateKey { .. });
     assert_eq!(index.tables().len(), 1);
     index.verify().unwrap();
+}
+
+fn long_value(n: u64) -> Vec<u8> {
+    vec![
+        n as u8;
+        [8, 769, 3000, 12_289, 40_000, 600_000][(n % 301 % 6) as usize] >> (n % 301 / 6 % 2 * 5)
+    ]
+}
+
+/// The bytes that were written to the index's files, and to spills.
+fn written_bytes(disk: &SimDisk) -> [usize; 2] {
+    let writes = disk.trace().into_iter().filter(|call| call.kind == CallKind::Write);
+    writes.fold([0, 0], |mut sums, call| {
+        sums[usize::from(call.path.file_name().is_none())] += call.range.unwrap().count();
+        sums
+    })
+}
+
+#[test]
+fn long_values_are_written_once_from_any_number_of_producers() {
+    for producers in [1, 3] {
+        let (disk, options) = simulated(Geometry::default());
+        disk.set_tracing(true);
+        let mut loader = bulk(&options).producers(producers).create(PATH).unwrap();
+        std::thread::scope(|scope| {
+            for (first, producer) in (0..).zip(loader.producers()) {
+                let own = (first..400).step_by(producers);
+                scope.spawn(move || own.for_each(|n| producer.add(key(n), long_value(n)).unwrap()));
+            }
+        });
+        let index = loader.finish().unwrap();
+        let value_bytes: usize = (0..400).map(|n| long_value(n).len()).sum();
+        let [to_index, to_spills] = written_bytes(&disk);
+        assert!(to_spills == 0 && (value_bytes..value_bytes * 103 / 100).contains(&to_index));
+        assert!((0..400).all(|n| index.get(key(n)).unwrap().unwrap() == long_value(n)));
+        index.verify().unwrap();
+    }
+}
+
+#[test]
+fn long_values_that_duplicates_displace_take_no_room() {
+    let (disk, options) = simulated(Geometry::default());
+    let mut loader = bulk(&options).duplicates(Duplicates::KeepLast).create(PATH).unwrap();
+    (0..300).for_each(|n| loader.add(key(n % 30), long_value(n)).unwrap());
+    let index = loader.finish().unwrap();
+    assert!((270..300).all(|n| index.get(key(n % 30)).unwrap().unwrap() == long_value(n)));
+    let value_bytes: usize = (270..300).map(|n| long_value(n).len()).sum();
+    assert!(disk.read_file(PATH).unwrap().len() < value_bytes * 11 / 10);
+}
+
+#[test]
+fn loads_and_backups_give_the_same_bytes_past_the_cache_and_where_that_is_refused() {
+    let setups = [(u64::MAX, true, false), (0, true, false), (0, true, true), (0, false, true)];
+    let files = setups.map(|(max_cached_bytes, takes_uncached_io, has_short_io)| {
+        let (disk, options) = simulated(Geometry { max_cached_bytes, ..Geometry::default() });
+        disk.set_uncached_io(takes_uncached_io);
+        disk.set_short_io(has_short_io);
+        disk.set_tracing(true);
+        let mut loader = bulk(&options.hash_secret(7)).memory_bytes(4 << 20).create(PATH).unwrap();
+        (0..30_000).for_each(|n| loader.add(key(n), [n as u8; 200]).unwrap());
+        loader.finish().unwrap().backup("/copy.idx", IfExists::Fail).unwrap();
+        // The stretches of a spill have any length, and only an uncached read rounds them.
+        let reads = disk.trace().into_iter().filter(|call| call.kind == CallKind::Read);
+        let of_spills = reads.filter(|call| call.path.file_name().is_none());
+        let whole_count =
+            of_spills.filter(|call| call.range.clone().unwrap().count() % 4096 == 0).count();
+        assert_eq!(whole_count > 100, max_cached_bytes == 0 && takes_uncached_io);
+        [PATH, "/copy.idx"].map(|path| disk.read_file(path).unwrap())
+    });
+    assert!(files.iter().all(|file| *file == files[0]));
+}
+
+#[test]
+fn real_files_that_were_written_past_the_cache_read_back_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::new().geometry(Geometry { max_cached_bytes: 0, ..Geometry::default() });
+    let options = bulk(&options).memory_bytes(8 << 20).duplicates(Duplicates::KeepLast);
+    let value = |n: u64, round: u64| (n + round).to_le_bytes().repeat(30);
+    let mut loader = options.create_with_table::<Map>(folder.path().join("i"), "t").unwrap();
+    for round in 0..3 {
+        (0..40_000).for_each(|n| loader.add(key(n), value(n, round)).unwrap());
+        let table = loader.finish().unwrap();
+        // The last round overwrites pages that these lookups have mapped.
+        assert!((0..40_000).all(|n| table.get(key(n)).unwrap().unwrap() == value(n, round)));
+        table.index().verify().unwrap();
+        loader = options.merge_into(&table).unwrap();
+    }
+}
+
+#[cfg(feature = "btree")]
+#[test]
+fn keys_that_come_in_order_are_not_sorted_on_disk() {
+    let load = |keys: &mut dyn Iterator<Item = u64>| {
+        let (disk, options) = simulated(Geometry::default());
+        disk.set_tracing(true);
+        let options = bulk(&options.hash_secret(7)).memory_bytes(8 << 20);
+        let mut loader = options.create_with_table::<hashindex::kind::Ordered>(PATH, "t")?;
+        for n in keys {
+            loader.add(format!("the same front {n:07}"), &[1; 9][..n as usize % 10])?;
+        }
+        drop(loader.finish()?);
+        Ok((disk.read_file(PATH).unwrap(), written_bytes(&disk)[1]))
+    };
+    let (in_order, spilled_bytes) = load(&mut (0..120_000)).unwrap();
+    let (nearly, nearly_spilled_bytes) = load(&mut (1..120_000).chain([0])).unwrap();
+    assert!(in_order == nearly && spilled_bytes == 0 && nearly_spilled_bytes > 0);
+    assert_fails!(load(&mut (0..120_000).chain([119_999])), Error::DuplicateKey { .. });
 }

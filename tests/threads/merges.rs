@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use fastrand::Rng;
-use hashindex::kind::Multi;
+use hashindex::kind::{Map, Multi};
 use hashindex::limits::Geometry;
 use hashindex::storage::sim::{Fault, Moment, SimDisk};
-use hashindex::{Batch, Checkpoints, Error, HashIndex};
+use hashindex::{Batch, BulkOptions, Checkpoints, Duplicates, Error, HashIndex, IfExists};
 
 use crate::{PATH, tiny_on};
 
@@ -54,6 +54,35 @@ fn the_file_has_the_same_bytes_on_one_thread_and_on_many() {
         (disk.read_file(PATH).unwrap(), was_helped.load(Relaxed))
     });
     assert_eq!((one.1, many.1), (false, thread::available_parallelism().unwrap().get() > 1));
+    assert!(one.0 == many.0);
+}
+
+#[test]
+fn loads_and_backups_have_the_same_bytes_on_one_thread_and_on_many() {
+    let [one, many] = [Checkpoints::Manual, Checkpoints::Background].map(|checkpoints| {
+        let (disk, helped_count) = (SimDisk::new(1), Arc::new(AtomicU64::new(0)));
+        let count = helped_count.clone();
+        disk.observe(move |_, _, _| _ = count.fetch_add(is_helping().into(), Relaxed));
+        let (index, mut rng) = (open(&disk, checkpoints), Rng::with_seed(1));
+        let options = BulkOptions::new().duplicates(Duplicates::KeepLast);
+        let mut loader = options.add_table::<Map>(&index, "loaded").unwrap();
+        for _ in 0..2 {
+            for _ in 0..20_000 {
+                let len = if rng.u16(..500) == 0 { 13_000 } else { rng.usize(..100) };
+                loader.add(rng.u32(..30_000).to_le_bytes(), vec![3; len]).unwrap();
+            }
+            loader = options.merge_into(&loader.finish().unwrap()).unwrap();
+        }
+        let was_load_helped = helped_count.swap(0, Relaxed) > 0;
+        let loaded = disk.read_file(PATH).unwrap();
+        change(&index, 3_000, &mut rng);
+        index.backup("/copy", IfExists::Fail).unwrap();
+        let was_helped = [was_load_helped, helped_count.load(Relaxed) > 0];
+        index.verify().unwrap();
+        ([loaded, disk.read_file("/copy").unwrap()], was_helped)
+    });
+    let has_cores = thread::available_parallelism().unwrap().get() > 1;
+    assert_eq!((one.1, many.1), ([false; 2], [has_cores; 2]));
     assert!(one.0 == many.0);
 }
 

@@ -7,6 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use parking_lot::Mutex;
+
 use super::{BulkLoader, Draft, Producer, Target};
 use crate::api::handle::KeyForm;
 use crate::api::layout::Layout;
@@ -16,7 +18,7 @@ use crate::kind::{AnyKind, Map, Schema};
 use crate::model::limits::{PAGE_BYTES, check_memory};
 use crate::model::order::Hasher;
 use crate::model::table_id::TableId;
-use crate::sort::{Job, OnProgress, Sorter};
+use crate::sort::{Job, OnProgress, PlaceValue, Sorter};
 use crate::storage::IndexFiles;
 use crate::store::{Loading, NewFile};
 use crate::{
@@ -127,10 +129,9 @@ impl BulkOptions {
         self
     }
 
-    /// Calls `report` every 16,384 entries added, at each long value, and for each sorted part
-    /// written, from the threads that add and finish. `Break` cancels
-    /// the load. It may look up and scan; other calls on the index may get
-    /// [`Error::InCallback`].
+    /// Calls `report` every 16,384 entries added, at each value over 12 KiB, and for each sorted
+    /// part written, from the threads that add and finish. `Break` cancels the load. It may look up
+    /// and scan; other calls on the index may get [`Error::InCallback`].
     pub fn on_progress(
         mut self,
         report: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
@@ -212,7 +213,18 @@ impl BulkOptions {
         let table = file.add_table(name, kind, types, self.fingerprint_secret)?;
         let (id, key_form) = (table.id, KeyForm::new(kind, table.fingerprint_secret));
         let job = self.job(&config, file.files().clone(), file.hasher().clone(), id);
+        let file = Arc::new(Mutex::new(Some(file)));
+        let shared = file.clone();
+        let place_value: PlaceValue = Box::new(move |value| {
+            let pointer = shared.lock().as_mut().ok_or(Error::Cancelled)?.write_value(value)?;
+            Ok(zerocopy::transmute!(pointer))
+        });
+        // Values then lie as they came, which a file that is to be reproducible cannot have. And a
+        // value that a duplicate displaced would stay in the file.
+        let may_place = config.hash_secret.is_none() && self.duplicates == Duplicates::Fail;
+        let job = Job { place_value: may_place.then_some(place_value), ..job };
         let target = Box::new(move |sorter: Sorter, loading| {
+            let mut file = file.lock().take().expect("a load finishes once");
             sorter.run(|stream| file.load(id, loading, stream)).map(|()| Draft(file))
         });
         self.start(&config, job, key_form, target)
@@ -317,6 +329,7 @@ impl BulkOptions {
             table,
             duplicates: self.duplicates,
             max_cached_bytes: config.geometry.max_cached_bytes,
+            place_value: None,
             on_progress,
             added: AtomicU64::new(0),
         }

@@ -62,4 +62,6 @@ pub(crate) fn usable_memory_bytes() -> u64 {
     ask(libc::_SC_PHYS_PAGES).saturating_mul(ask(libc::_SC_PAGESIZE))
 }
 
+pub(crate) fn populate(_addresses: Range<usize>) {}
+
 pub(crate) fn prefer_huge_pages<T>(_memory: &[T]) {}

@@ -21,4 +21,6 @@ pub(crate) fn usable_memory_bytes() -> u64 {
 
 pub(crate) fn advise(_map: &MmapRaw, _access: Access, _range: Range<usize>) {}
 
+pub(crate) fn populate(_addresses: Range<usize>) {}
+
 pub(crate) fn prefer_huge_pages<T>(_memory: &[T]) {}

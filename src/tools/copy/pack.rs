@@ -12,12 +12,11 @@ use crate::model::mark::Mark;
 use crate::model::record::Change;
 use crate::model::table_id::TableKind;
 use crate::pager::PageWriter;
-use crate::read::{Base, Version};
+use crate::read::{Base, View};
 use crate::table::{Changes, Plan, StoredTable, TableSize};
-use crate::wal::Lsn;
 
 /// Packs one slice of `table`, and returns where the next starts, if one is needed. Requires that
-/// the table is as `published` has it.
+/// `published` reaches all the table's pages.
 pub(crate) fn pack(
     published: &Arc<Base>,
     table: &mut StoredTable,
@@ -25,8 +24,9 @@ pub(crate) fn pack(
     plan: Plan<'_>,
     start: Mark,
 ) -> Result<Option<Mark>> {
-    let version = Version::new(published.clone(), [None, None], Lsn::MAX);
-    let view = version.view(table.id, Lsn::MAX)?;
+    // The table may have been cleared since `published`.
+    let old = table.clone();
+    let view = View::of_pages(published, &old);
     let room_pages = plan.pause_at_pages.saturating_sub(pager.written_pages()).max(1);
     let size = TableSize::of(table, published.pages.end());
     table.merge_buckets(pager, plan, (start, size), |job, start| {

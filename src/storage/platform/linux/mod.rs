@@ -94,6 +94,18 @@ pub(crate) fn has_read_from_disk() -> bool {
     SECTORS_READ.replace(usage.ru_inblock) != usage.ru_inblock
 }
 
+/// Backs the memory at `addresses`, from its end down, so as to meet its user coming up only once.
+pub(crate) fn populate(addresses: Range<usize>) {
+    let first = addresses.start.next_multiple_of(HUGE_PAGE_BYTES);
+    for start in
+        (first..addresses.end.saturating_sub(HUGE_PAGE_BYTES - 1)).step_by(HUGE_PAGE_BYTES).rev()
+    {
+        let start = std::ptr::without_provenance_mut(start);
+        // SAFETY: this advice changes no byte, whatever lies at the address.
+        unsafe { libc::madvise(start, HUGE_PAGE_BYTES, libc::MADV_POPULATE_WRITE) };
+    }
+}
+
 pub(crate) fn prefer_huge_pages<T>(memory: &[T]) {
     let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
     let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;

@@ -23,6 +23,8 @@ pub(super) fn read_as_huge_page(map: &MmapRaw, offset: usize) {
         // A single small page in the cache would keep the whole region from being a huge one.
         if (1..HUGE_PAGE_BYTES / 2).contains(&cached_bytes) {
             libc::madvise(start, HUGE_PAGE_BYTES, libc::MADV_PAGEOUT);
+            // This frees the table of small pages, in whose place the huge one is mapped.
+            libc::madvise(start, HUGE_PAGE_BYTES, libc::MADV_DONTNEED);
         }
         // The first map must not ask for huge pages, or it would read one at every later fault.
         let second = libc::mremap(start, 0, HUGE_PAGE_BYTES, libc::MREMAP_MAYMOVE);
