@@ -75,7 +75,7 @@ fn recover(journal: &Journal, store: &mut Store, files: &IndexFiles) -> Result<O
         for (generation, mark) in journal.settle_logs(files)? {
             store.record_log_length(generation, mark, host_position, &journal.list_changes());
         }
-        store.change(|_| Ok(()))?;
+        store.publish_recovery()?;
         journal.install(
             store.base().clone(),
             host_position.map_or(RootChange::None, RootChange::HostPosition),

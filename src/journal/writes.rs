@@ -232,6 +232,11 @@ impl OwnWrites {
         self.buffer.take();
     }
 
+    /// Takes note that the records since `mark` cancel out, and so add nothing to the pages.
+    pub(crate) fn note_reversed(&mut self, mark: WritesMark) {
+        self.writes.adds = mark.adds;
+    }
+
     /// The records since `mark` and the length of those before it, if they are in a buffer.
     pub(crate) fn buffered_since(&self, mark: WritesMark) -> Option<(&[u8], usize)> {
         self.buffer.get().map(|_| (&self.writes.records[mark.len..], mark.len))

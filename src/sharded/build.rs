@@ -62,7 +62,7 @@ impl ShardedBuild {
         }
         let attempt = getrandom::u64()
             .map_err(|cause| Error::io("choose a name for", Path::new("a shard"), cause.into()))?;
-        Ok(FileName { version: self.version, shard, attempt }.text())
+        Ok(FileName { version: self.version, shard, shard_count: self.shard_count, attempt }.text())
     }
 
     /// Starts an attempt at `shard`, as a file in `folder`. That may be a scratch folder from which
@@ -93,7 +93,8 @@ impl ShardedBuild {
     ) -> Result<Manifest> {
         let mut chosen = vec![None; self.shard_count as usize];
         for file in files {
-            match chosen.get_mut(file.shard as usize).filter(|_| file.is_named_for(self.version)) {
+            let is_ours = file.is_named_for(self.version, self.shard_count);
+            match chosen.get_mut(file.shard as usize).filter(|_| is_ours) {
                 Some(place) => _ = place.get_or_insert(file),
                 None => return Err(invalid(format!("{:?} is no file of this build", file.name))),
             }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{MAX_SHARDS, refusal};
+use crate::storage::name_of_draft;
 use crate::{BulkOptions, HashIndex, IfExists, Result};
 
 /// The key of the version and the shard count. A shard's key is its number, in four bytes.
@@ -27,20 +28,27 @@ pub struct ShardFile {
 pub(super) struct FileName {
     pub(super) version: u64,
     pub(super) shard: u32,
+    pub(super) shard_count: u32,
     pub(super) attempt: u64,
 }
 
 impl FileName {
     pub(super) fn parse(name: &str) -> Option<Self> {
         let (version, rest) = name.strip_prefix('v')?.split_once("-shard")?;
-        let (shard, attempt) = rest.strip_suffix(SHARD_SUFFIX)?.split_once('-')?;
-        let attempt = u64::from_str_radix(attempt, 16).ok()?;
-        let parsed = Self { version: version.parse().ok()?, shard: shard.parse().ok()?, attempt };
+        let (shard, rest) = rest.split_once("of")?;
+        let (shard_count, attempt) = rest.strip_suffix(SHARD_SUFFIX)?.split_once('-')?;
+        let parsed = Self {
+            version: version.parse().ok()?,
+            shard: shard.parse().ok()?,
+            shard_count: shard_count.parse().ok()?,
+            attempt: u64::from_str_radix(attempt, 16).ok()?,
+        };
         (parsed.text() == name).then_some(parsed)
     }
 
     pub(super) fn text(&self) -> String {
-        format!("v{}-shard{:05}-{:016x}{SHARD_SUFFIX}", self.version, self.shard, self.attempt)
+        let Self { version, shard, shard_count, attempt } = self;
+        format!("v{version}-shard{shard:05}of{shard_count:05}-{attempt:016x}{SHARD_SUFFIX}")
     }
 }
 
@@ -79,9 +87,10 @@ impl Manifest {
     /// Whether a file of the folder can be removed, once this version has followed `previous`.
     ///
     /// The files of both are kept, as readers open shards late, and so are those of later builds.
-    /// What is not named like a shard is never obsolete.
+    /// What is not named like a shard, or like the draft that a killed task leaves, is never obsolete.
     pub fn is_obsolete(&self, name: &str, previous: Option<&Self>) -> bool {
-        FileName::parse(name).is_some_and(|FileName { version, shard, .. }| {
+        let shard_name = name_of_draft(name).unwrap_or(name);
+        FileName::parse(shard_name).is_some_and(|FileName { version, shard, .. }| {
             let lists = |manifest: &Self| {
                 manifest.files.get(shard as usize).is_some_and(|file| file.name == name)
             };
@@ -101,7 +110,8 @@ impl Manifest {
         let (version, shard_count) =
             decode_head(&get(HEAD_KEY.as_bytes())?).ok_or_else(malformed)?;
         let files = (0..shard_count).map(|shard| {
-            decode_file(version, shard, &get(&shard.to_be_bytes())?).ok_or_else(malformed)
+            decode_file(version, shard_count, shard, &get(&shard.to_be_bytes())?)
+                .ok_or_else(malformed)
         });
         let files = files.collect::<Result<_>>()?;
         Ok(Self { version, files, metadata: get(METADATA_KEY.as_bytes())?.into() })
@@ -138,17 +148,18 @@ fn decode_head(bytes: &[u8]) -> Option<(u64, u32)> {
 }
 
 /// Takes only a name that a build could have given, so a manifest never leads out of its folder.
-fn decode_file(version: u64, shard: u32, bytes: &[u8]) -> Option<ShardFile> {
+fn decode_file(version: u64, shard_count: u32, shard: u32, bytes: &[u8]) -> Option<ShardFile> {
     let (size_bytes, rest) = bytes.split_first_chunk()?;
     let (len, name) = rest.split_first_chunk()?;
     let (size_bytes, len) = (u64::from_le_bytes(*size_bytes), u64::from_le_bytes(*len));
     let file = ShardFile { shard, name: str::from_utf8(name).ok()?.into(), size_bytes, len };
-    file.is_named_for(version).then_some(file)
+    file.is_named_for(version, shard_count).then_some(file)
 }
 
 impl ShardFile {
-    pub(super) fn is_named_for(&self, version: u64) -> bool {
-        FileName::parse(&self.name)
-            .is_some_and(|name| (name.version, name.shard) == (version, self.shard))
+    pub(super) fn is_named_for(&self, version: u64, shard_count: u32) -> bool {
+        FileName::parse(&self.name).is_some_and(|name| {
+            (name.version, name.shard, name.shard_count) == (version, self.shard, shard_count)
+        })
     }
 }

@@ -39,7 +39,8 @@ impl Manifest {
         let previous = Self::published_in(folder)?;
         let present = previous.as_ref().map_or(0, Self::version);
         if previous.as_ref() == Some(self) {
-            return Ok(());
+            // The earlier call may have ended before this sync.
+            return sync_folder(folder);
         } else if present.checked_add(1) != Some(self.version) {
             let problem = format!(
                 "is at version {present}, which version {} cannot follow; build it again",

@@ -16,6 +16,13 @@ use crate::model::error::{Error, Result};
 const LOCK_ATTEMPTS: usize = 8;
 /// What the last extension of each file beside the index starts with.
 const EXTENSION_PREFIX: &str = "hashindex-";
+/// What follows that prefix for a new file that has yet to take its name.
+pub(super) const DRAFT_EXTENSION: &str = "new";
+
+/// The name that the draft called `name` was to take, if it is a draft.
+pub(crate) fn name_of_draft(name: &str) -> Option<&str> {
+    name.strip_suffix(DRAFT_EXTENSION)?.strip_suffix(EXTENSION_PREFIX)?.strip_suffix('.')
+}
 
 /// The files of one index, in their storage.
 #[derive(Clone, Debug)]

@@ -33,7 +33,7 @@ pub(crate) use caching::Caching;
 pub(crate) use file::File;
 pub use file_system::FileSystem;
 pub(crate) use fork::Process;
-pub(crate) use index_files::{IndexFiles, WriteLock};
+pub(crate) use index_files::{IndexFiles, WriteLock, name_of_draft};
 pub use mapping::Mapping;
 pub(crate) use platform::{Access, has_read_from_disk, usable_memory_bytes};
 pub(crate) use prefault::Prefault;

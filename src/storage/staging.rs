@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::index_files::DRAFT_EXTENSION;
 use super::{File, IfExists, IndexFiles, OpenMode, WriteLock};
 use crate::model::error::{Error, Result};
 
@@ -42,7 +43,7 @@ impl Staging {
         replaces: Replaces,
         original: Option<&Path>,
     ) -> Result<Self> {
-        let path = files.beside("new");
+        let path = files.beside(DRAFT_EXTENSION);
         // This refuses now what would be refused after all the work.
         let replaced = has_file_to_replace(&files, replaces)?.then(|| files.path().to_owned());
         let model = original.or(replaced.as_deref());

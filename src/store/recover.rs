@@ -21,6 +21,15 @@ impl Store {
         Ok(Self { lock: Some(lock), ..Self::new(Arc::new(base), first_copy, config)? })
     }
 
+    /// Publishes the root that ends a recovery. It may have a new catalogue, which goes into any hole
+    /// rather than make the file longer: the volume may be full.
+    pub(crate) fn publish_recovery(&mut self) -> Result<()> {
+        self.change(|store| {
+            store.pager.space.pack_tightly();
+            Ok(())
+        })
+    }
+
     /// Makes the root that was read durable. If it names logs, the caller goes on to publish another,
     /// which mends the other copy. If not, that is mended here.
     pub(crate) fn secure_root(&self) -> Result<()> {

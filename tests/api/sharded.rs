@@ -94,6 +94,8 @@ fn repeated_tasks_and_publishing_do_no_harm_and_leave_nothing() {
     let build = ShardedBuild::next_in(folder, 2).unwrap();
     let manifest =
         build.manifest([0, 1, 1, 0].map(|shard| task(folder, build, shard)), "").unwrap();
+    let draft = build.file_name(1).unwrap() + ".hashindex-new";
+    fs::write(folder.join(draft), "left by a killed task").unwrap();
     for _ in 0..2 {
         manifest.publish(folder).unwrap();
     }
@@ -126,6 +128,8 @@ fn a_build_that_would_lose_keys_is_refused() {
     assert_fails!(build.manifest([files[0].clone()], ""), Error::InvalidInput { .. });
     let later = ShardedBuild::new(2, 2).unwrap();
     assert_fails!(later.manifest(files.clone(), ""), Error::InvalidInput { .. });
+    let narrower = ShardedBuild::new(1, 1).unwrap();
+    assert_fails!(narrower.manifest([files[0].clone()], ""), Error::InvalidInput { .. });
     fs::write(folder.join(&files[1].name), "cut short").unwrap();
     assert_fails!(build.manifest(files, "").unwrap().publish(folder), Error::Sharding { .. });
 }

@@ -86,6 +86,8 @@ impl<'a> Work<'a> {
         if reversals.is_none_or(|records| records.into_iter().try_for_each(reverse).is_err()) {
             self.own.truncate(to.writes);
             self.version = to.version.clone();
+        } else {
+            self.own.note_reversed(to.writes);
         }
     }
 
