@@ -22,6 +22,12 @@ impl Machine {
         let options = self.propose_loaded(state);
         let options = options.if_exists(if is_first { IfExists::Fail } else { IfExists::Replace });
         let draft = loads.iter().try_fold(options.draft(PATH)?, |draft, (name, kind, pairs)| {
+            // Where no key comes twice, long values go straight to the file.
+            if *kind == TableKind::Map && pairs.len().is_multiple_of(2) {
+                let options = options.clone().duplicates(Duplicates::Fail);
+                let last_of_each = BTreeMap::from_iter(pairs.iter().cloned());
+                return load(options.add_any_draft_table(draft, name, *kind), last_of_each);
+            }
             load(options.add_any_draft_table(draft, name, *kind), pairs.iter().cloned())
         })?;
         self.index = Some(draft.publish()?);
