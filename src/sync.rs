@@ -55,6 +55,7 @@ mod scheduled {
     pub(crate) use shuttle::sync::atomic::AtomicU64;
     pub(crate) use shuttle::{thread, thread_local};
 
+    #[derive(Debug)]
     pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
 
     pub(crate) struct MutexGuard<'a, T> {

@@ -17,6 +17,7 @@ impl Engine {
                 finished = self.finish_writing(&turn);
             }
         }
+        *self.value_writer.lock() = Default::default();
         // A step under way ends first, and the next one finds the engine closed.
         let step = self.checkpoint.lock();
         let mut store = self.store.lock();

@@ -16,6 +16,11 @@ impl Engine {
         commit: &Commit<'_>,
         durability: Durability,
     ) -> Result<()> {
+        if self.is_mostly_long_values(commit)
+            && self.commit_long_values(&mut turn, commit, durability)?
+        {
+            return Ok(());
+        }
         loop {
             let need = match self.journal.commit(&mut turn, commit, durability)? {
                 Outcome::Done(due) if due == Due::default() => return Ok(()),

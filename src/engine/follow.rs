@@ -117,8 +117,10 @@ impl Follower<'_> {
         }
         root.check_length(pages.file())?;
         pages.set_end(root.end());
-        // The same catalogue leads to the same pages, which need no second check.
-        if root.catalogue != present.root.catalogue {
+        // The same catalogue and logs lead to the same pages, which need no second check.
+        if root.catalogue != present.root.catalogue
+            || root.first_generation != present.root.first_generation
+        {
             pages.forget_all();
         }
         let base = Base::load(root, pages)?;

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Readers load the current version and take no lock. Writers take what they need of these, in this
-//! order: the journal's [`Turn`], `checkpoint`, `store`, and the journal's own lock.
+//! order: the journal's [`Turn`], `value_writer`, `checkpoint`, `store`, and the journal's own lock.
 
 mod checkpoint;
 mod close;
@@ -17,6 +17,7 @@ mod follow;
 mod inspect;
 mod lease;
 mod load;
+mod long_values;
 mod open;
 mod oversized;
 mod repack;
@@ -52,6 +53,7 @@ pub(crate) struct Engine {
     store: Mutex<Option<Store>>,
     /// Whether the last writer closed after a single commit, and this one has made none yet.
     may_skip_log: AtomicBool,
+    value_writer: Mutex<long_values::ValueWriter>,
     workers: Arc<Workers>,
     /// What a read-only handle has taken from its pool. A writer's lease is in its choices.
     reader_lease: Option<Arc<Lease>>,
@@ -82,6 +84,7 @@ impl Engine {
             journal,
             checkpoint: Mutex::new(None),
             store: Mutex::new(store),
+            value_writer: Mutex::new(Default::default()),
             may_skip_log: false.into(),
             upkeep: upkeep::Upkeep::new(),
         });

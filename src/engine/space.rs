@@ -151,6 +151,13 @@ impl Engine {
         self.file.available_bytes() >= needs.merge_bytes(0)
     }
 
+    /// Whether the volume can spare `bytes` for a loan, and as much again. On a fuller one, commits go
+    /// through the log, where each is weighed against the margin.
+    pub(super) fn has_room_to_lend(&self, bytes: u64) -> bool {
+        let needed_bytes = Needs::of_logs(&self.journal).total_bytes(0) + MAX_MARGIN_BYTES;
+        self.file.available_bytes() >= needed_bytes + 2 * bytes
+    }
+
     /// Fails if a load has used up the margin.
     pub(super) fn check_margin(&self, store: &Store) -> Result<()> {
         let has_grown = store.end() > store.base().root.end();

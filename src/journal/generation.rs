@@ -183,6 +183,11 @@ impl Journal {
         state.active.take().expect("the turn has kept it active").log
     }
 
+    /// The number of the generation that takes commits, if there is one.
+    pub(crate) fn active_generation(&self) -> Option<u64> {
+        self.lock().active.as_ref().map(|active| active.log.generation())
+    }
+
     pub(crate) fn has_frozen(&self) -> bool {
         self.lock().frozen.is_some()
     }

@@ -2,12 +2,15 @@
 
 use std::cell::OnceCell;
 
+use zerocopy::IntoBytes;
+
 use crate::buffer::{Buffer, Indexer, Load};
 use crate::model::error::Result;
-use crate::model::limits::{MAX_BATCH_BYTES, check_size};
+use crate::model::limits::{MAX_BATCH_BYTES, MAX_INLINE_VALUE_BYTES, check_size};
 use crate::model::order::Hasher;
 use crate::model::record::{Head, Op, Record, put_record};
 use crate::model::table_id::TableId;
+use crate::pager::ValueRef;
 use crate::table::ListChange;
 use crate::wal::{FRAME_BYTES, HEADER_BYTES, Lsn, Records, Tail};
 
@@ -22,13 +25,15 @@ pub(crate) struct Commit<'a> {
     pub(crate) host_position: Option<u64>,
     /// Whether any record can make the index larger.
     pub(crate) adds: bool,
+    /// The bytes of the long values among the records.
+    pub(crate) long_bytes: usize,
     /// Whether any record changes the list of tables.
     pub(crate) changes_list: bool,
     /// Whether it comes from the queue of submissions, whose thread does not wait for each.
     pub(super) is_submitted: bool,
 }
 
-impl Commit<'_> {
+impl<'a> Commit<'a> {
     /// Calls `apply` with the commit of one change, which borrows its key and value.
     #[inline(always)]
     pub(crate) fn with_one(
@@ -46,9 +51,40 @@ impl Commit<'_> {
             tables: if table == TableId::DEFAULT { &[] } else { std::slice::from_ref(&table) },
             host_position: None,
             adds: op == Op::insert_into(table),
+            long_bytes: long_bytes(op, value),
             changes_list: false,
             is_submitted: false,
         })
+    }
+
+    /// The same commit with a pointer in place of each long value, which `write` is to store. Its
+    /// records go to `out`.
+    pub(crate) fn with_pointers(
+        &self,
+        out: &'a mut Vec<u8>,
+        mut write: impl FnMut(&[u8]) -> Result<ValueRef>,
+    ) -> Result<Self> {
+        let mut put = |op, table, key, value| {
+            if long_bytes(op, value) == 0 {
+                put_record(out, op, table, key, value);
+                return Ok(());
+            }
+            write(value).map(|value| put_record(out, Op::InsertLong, table, key, value.as_bytes()))
+        };
+        match self.records {
+            [mut records, [], []] => {
+                while let Some(Record { op, table, pair }) = Record::take(&mut records) {
+                    put(op, table, pair.key(), pair.value())?;
+                }
+            }
+            // Only a commit of one change comes in pieces, and one with a long value inserts it.
+            [_, key, value] => {
+                let table = self.tables.first().copied().unwrap_or(TableId::DEFAULT);
+                put(Op::Insert, table, key, value)?;
+            }
+        }
+        let load = Load { log_bytes: out.len(), ..self.load };
+        Ok(Self { records: [out, &[], &[]], load, long_bytes: 0, ..*self })
     }
 
     #[inline(always)]
@@ -88,6 +124,12 @@ impl Commit<'_> {
     }
 }
 
+/// The length of a record's value if that is a long one, or else zero.
+#[inline(always)]
+fn long_bytes(op: Op, value: &[u8]) -> usize {
+    if op == Op::Insert && value.len() > MAX_INLINE_VALUE_BYTES { value.len() } else { 0 }
+}
+
 /// The changes of a batch or a transaction, gathered as the records of one [`Commit`].
 #[derive(Clone, Default)]
 pub(crate) struct Writes {
@@ -97,6 +139,7 @@ pub(crate) struct Writes {
     tables: Vec<TableId>,
     host_position: Option<u64>,
     adds: bool,
+    long_bytes: usize,
     changes_list: bool,
 }
 
@@ -108,6 +151,7 @@ impl Writes {
         let len = Head::new(op, table, key.len(), value.len()).len() + key.len() + value.len();
         check_size("batch", self.records.len() + len, MAX_BATCH_BYTES)?;
         put_record(&mut self.records, op, table, key, value);
+        self.long_bytes += long_bytes(op, value);
         self.buffer_entries += Load::entries_of(op, table);
         self.adds |= op == Op::insert_into(table) || op == Op::CreateTable;
         self.changes_list |= op.changes_list();
@@ -128,6 +172,7 @@ impl Writes {
     pub(crate) fn clear(&mut self) {
         self.records.clear();
         self.tables.clear();
+        self.long_bytes = 0;
         (self.buffer_entries, self.host_position) = (0, None);
         (self.adds, self.changes_list) = (false, false);
     }
@@ -140,6 +185,7 @@ impl Writes {
             tables: &self.tables,
             host_position: self.host_position,
             adds: self.adds,
+            long_bytes: self.long_bytes,
             changes_list: self.changes_list,
             is_submitted: false,
         }
@@ -161,6 +207,7 @@ pub(crate) struct WritesMark {
     buffer_entries: usize,
     host_position: Option<u64>,
     adds: bool,
+    long_bytes: usize,
     changes_list: bool,
 }
 
@@ -218,9 +265,23 @@ impl OwnWrites {
     }
 
     pub(crate) fn mark(&self) -> WritesMark {
-        let Writes { ref records, buffer_entries, host_position, adds, changes_list, .. } =
-            self.writes;
-        WritesMark { len: records.len(), buffer_entries, host_position, adds, changes_list }
+        let Writes {
+            ref records,
+            buffer_entries,
+            host_position,
+            adds,
+            long_bytes,
+            changes_list,
+            ..
+        } = self.writes;
+        WritesMark {
+            len: records.len(),
+            buffer_entries,
+            host_position,
+            adds,
+            long_bytes,
+            changes_list,
+        }
     }
 
     /// Takes back the records since `mark`. The next read makes a new buffer.
@@ -229,6 +290,7 @@ impl OwnWrites {
         writes.records.truncate(mark.len);
         (writes.buffer_entries, writes.host_position) = (mark.buffer_entries, mark.host_position);
         (writes.adds, writes.changes_list) = (mark.adds, mark.changes_list);
+        writes.long_bytes = mark.long_bytes;
         self.buffer.take();
     }
 

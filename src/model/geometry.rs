@@ -17,6 +17,8 @@ pub struct Geometry {
     pub min_log_bytes: usize,
     /// How much of the log may wait in memory.
     pub log_tail_bytes: usize,
+    /// The bytes of long values from which a synced commit writes them straight to their pages.
+    pub direct_value_bytes: usize,
     /// How often the log is synced before a root records how far it reaches.
     pub syncs_per_root: u32,
     /// The most memory that a bulk load sorts in, whatever its budget.
@@ -39,6 +41,8 @@ impl Default for Geometry {
             slice_pages: 4096,
             min_log_bytes: 64 << 20,
             log_tail_bytes: 1 << 20,
+            // With less, the second sync takes longer than the checkpoint's copy.
+            direct_value_bytes: 384 << 10,
             syncs_per_root: 256,
             max_sort_bytes: usize::MAX,
             max_cached_bytes: u64::MAX,
@@ -58,6 +62,7 @@ impl Geometry {
         slice_pages: 2,
         min_log_bytes: 8 << 10,
         log_tail_bytes: 1 << 10,
+        direct_value_bytes: 1200,
         syncs_per_root: 4,
         max_sort_bytes: 8 << 10,
         max_cached_bytes: 8 << 10,

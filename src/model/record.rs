@@ -13,6 +13,8 @@ use crate::model::order::Position;
 use crate::model::table_id::TableId;
 
 const HAS_TABLE: u8 = 0x80;
+/// The length of a pointer to a long value.
+pub(crate) const POINTER_BYTES: usize = 12;
 
 /// A *member* is one of the values in a multimap key's set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +72,12 @@ impl Op {
             13 => Self::DropTable,
             _ => return None,
         })
+    }
+
+    /// Whether the op gives a key its one value.
+    #[inline(always)]
+    pub(crate) fn sets_value(self) -> bool {
+        matches!(self, Self::Insert | Self::InsertLong)
     }
 
     #[inline(always)]
@@ -182,7 +190,8 @@ impl<'a> Record<'a> {
                 Op::AddMember | Op::RemoveMember => self.table.holds_sets(),
                 Op::HostPosition => value_len == size_of::<u64>(),
                 Op::Remove | Op::Seal => true,
-                Op::InsertSpilled | Op::InsertLong => false,
+                Op::InsertLong => !self.table.holds_sets() && value_len == POINTER_BYTES,
+                Op::InsertSpilled => false,
                 // Replay checks these as it decodes them.
                 op => op.changes_list(),
             }

@@ -28,10 +28,7 @@ impl CellCounts {
             return PageNo(0)..PageNo(0);
         }
         let (first, last) = (PageNo::at(bytes.start), PageNo::at(bytes.end - 1));
-        let mut completes = |page: PageNo| {
-            let end = bytes.end.min(page.offset() + PAGE_BYTES as u64);
-            self.add_to(page, (end - bytes.start.max(page.offset())) / CELL_BYTES as u64)
-        };
+        let mut completes = |page| self.add_to(page, cells_within(page, &bytes));
         let has_first = completes(first);
         let has_last = if first == last { has_first } else { completes(last) };
         let end = last.plus(has_last.into());
@@ -40,14 +37,28 @@ impl CellCounts {
 
     /// Says whether the page is complete, and then forgets it.
     fn add_to(&mut self, page: PageNo, cell_count: u64) -> bool {
+        let sum = |count| u8::try_from(u64::from(count) + cell_count);
+        sum(self.change(page, |count| sum(count).unwrap_or(0))).is_err()
+    }
+
+    /// Returns the count that the page had.
+    fn change(&mut self, page: PageNo, change: impl FnOnce(u8) -> u8) -> u8 {
         let (number, index) = (page.0 / GROUP_PAGES as u32, page.0 as usize % GROUP_PAGES);
         let group = self.groups.entry(number).or_default();
-        let sum = u8::try_from(u64::from(group[index]) + cell_count);
-        group[index] = sum.unwrap_or(0);
+        let before = group[index];
+        group[index] = change(before);
         if *group == [0; GROUP_PAGES] {
             self.groups.remove(&number);
         }
-        sum.is_err()
+        before
+    }
+
+    /// Undoes [`Self::add`], also where that completed a page.
+    pub(super) fn remove(&mut self, bytes: Range<u64>) {
+        let (first, last) = (PageNo::at(bytes.start), PageNo::at(bytes.end.saturating_sub(1)));
+        for page in [first].into_iter().chain((last > first).then_some(last)) {
+            self.change(page, |count| count.wrapping_sub(cells_within(page, &bytes) as u8));
+        }
     }
 
     /// The partly counted pages from `first` on, each with the number of its counted bytes.
@@ -67,6 +78,12 @@ impl CellCounts {
         let counted = self.pages_from(pages.start).take_while(|(page, _)| *page < pages.end);
         (counted.map(|(_, bytes)| bytes).sum::<u64>() / PAGE_BYTES as u64) as u32
     }
+}
+
+/// The cells of `page` that lie within `bytes` of the file.
+fn cells_within(page: PageNo, bytes: &Range<u64>) -> u64 {
+    let end = bytes.end.min(page.offset() + PAGE_BYTES as u64);
+    end.saturating_sub(bytes.start.max(page.offset())) / CELL_BYTES as u64
 }
 
 const _: () = assert!(CELLS_PER_PAGE == u8::MAX as u64 + 1);

@@ -61,16 +61,25 @@ impl Extents {
     pub(crate) fn extract(&mut self, other: &Self) -> Self {
         let mut shared = Self::default();
         for wanted in other.runs() {
-            while let Some(run) = { self.runs_from(wanted.start).next() }
-                && run.start < wanted.end
-            {
-                self.take_front(run.clone(), run.end.0 - run.start.0);
-                self.insert(run.start..wanted.start);
-                self.insert(wanted.end..run.end);
-                shared.insert(run.start.max(wanted.start)..run.end.min(wanted.end));
+            while let Some(run) = self.remove_first_of(&wanted) {
+                shared.insert(run);
             }
         }
         shared
+    }
+
+    pub(super) fn remove(&mut self, pages: Range<PageNo>) {
+        while self.remove_first_of(&pages).is_some() {}
+    }
+
+    /// Takes out what the first run that overlaps `wanted` has of it, and returns that.
+    fn remove_first_of(&mut self, wanted: &Range<PageNo>) -> Option<Range<PageNo>> {
+        let run = self.runs_from(wanted.start).next().filter(|run| run.start < wanted.end)?;
+        let shared = run.start.max(wanted.start)..run.end.min(wanted.end);
+        self.take_front(run.clone(), run.end.0 - run.start.0);
+        self.insert(run.start..wanted.start);
+        self.insert(wanted.end..run.end);
+        (!shared.is_empty()).then_some(shared)
     }
 
     /// Requires that `run` is one of the runs, and at least `page_count` long.

@@ -1,20 +1,23 @@
 //! The stored list of the space that no tree uses.
 //!
 //! ```text
-//! free map = run* [DEAD_CELLS group*]
+//! free map = run* (loan_marker run*)* [DEAD_CELLS group*]
 //! ```
 
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::cells::GROUP_PAGES;
-use super::{CellCounts, Extents, FIRST_DATA_PAGE, PageNo};
+use super::{CellCounts, Extents, FIRST_DATA_PAGE, Loans, PageNo};
 
 /// The first page and the end of a run. Empty runs are padding.
 type StoredRun = [U32; 2];
 
 /// Starts the counts of dead cells. It cannot be a run, as it would hold a copy of the root.
 const DEAD_CELLS: StoredRun = [U32::ZERO, U32::new(1)];
+
+/// With 0 or 1 as its end, this starts the runs that are lent to the log of an even or odd generation.
+const LOAN: u32 = u32::MAX;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -26,8 +29,9 @@ struct StoredGroup {
 /// The unused space of a file, as of one root.
 #[derive(Default)]
 pub(crate) struct FreeMap {
-    /// The pages that are free, or held for readers of older roots.
+    /// The pages that are free, held for readers of older roots, or lent and idle.
     pub(crate) pages: Extents,
+    pub(crate) loans: Loans,
     pub(crate) dead: CellCounts,
 }
 
@@ -38,17 +42,20 @@ impl FreeMap {
             0 => 0,
             group_count => size_of::<StoredRun>() + group_count * size_of::<StoredGroup>(),
         };
-        match self.pages.run_count() {
-            0 => dead_bytes,
-            run_count => (run_count + 1) * size_of::<StoredRun>() + dead_bytes,
-        }
+        // Each loan has its marker.
+        let run_counts = self.loans.lent.iter().chain([&self.pages]).map(Extents::run_count);
+        let run_count: usize = run_counts.filter(|&count| count > 0).map(|count| count + 1).sum();
+        run_count * size_of::<StoredRun>() + dead_bytes
     }
 
     /// Pads the map to `len` bytes.
     pub(super) fn encode(&self, len: usize) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(len);
-        for run in self.pages.runs() {
-            bytes.extend_from_slice([run.start.0, run.end.0].map(U32::new).as_bytes());
+        let mut put = |run: [u32; 2]| bytes.extend_from_slice(run.map(U32::new).as_bytes());
+        self.pages.runs().for_each(|run| put([run.start.0, run.end.0]));
+        for (parity, lent) in (0..).zip(&self.loans.lent).filter(|(_, lent)| lent.run_count() > 0) {
+            put([LOAN, parity]);
+            lent.runs().for_each(|run| put([run.start.0, run.end.0]));
         }
         if !self.dead.groups.is_empty() {
             bytes.extend_from_slice(DEAD_CELLS.as_bytes());
@@ -66,17 +73,20 @@ impl FreeMap {
     /// Returns `None` for a map that is malformed, or lists a root or a page from `end` on.
     pub(super) fn decode(mut bytes: &[u8], end: PageNo) -> Option<Self> {
         let mut map = Self::default();
+        let mut listed = &mut map.pages;
         while !bytes.is_empty() {
             let run;
             (run, bytes) = StoredRun::read_from_prefix(bytes).ok()?;
             if run == DEAD_CELLS {
                 break;
+            } else if run[0] == LOAN {
+                listed = map.loans.lent.get_mut(run[1].get() as usize)?;
             }
             let run = PageNo(run[0].get())..PageNo(run[1].get());
             if !run.is_empty() && (run.start < FIRST_DATA_PAGE || run.end > end) {
                 return None;
             }
-            map.pages.insert(run);
+            listed.insert(run);
         }
         let groups = <[StoredGroup]>::ref_from_bytes(bytes).ok()?;
         map.dead.groups = groups.iter().map(|group| (group.number.get(), group.counts)).collect();

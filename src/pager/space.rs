@@ -7,7 +7,8 @@
 use std::ops::Range;
 
 use super::held::Held;
-use super::{CellCounts, Extents, FIRST_DATA_PAGE, FreeMap, PageNo, ValueRef};
+use super::value::is_packed;
+use super::{CellCounts, Extents, FIRST_DATA_PAGE, FreeMap, Loans, PageNo, ValueRef};
 use crate::model::error::Result;
 use crate::model::limits::PAGE_BYTES;
 
@@ -26,8 +27,13 @@ pub(crate) struct Space {
     lent: Option<PageNo>,
     held: Held,
     dead: CellCounts,
-    /// Whether a cell has died since the last root.
-    has_more_dead: bool,
+    loans: Loans,
+    /// The lent pages in which no tree has a value.
+    idle: Extents,
+    /// Whether any of these three has changed since the last root.
+    has_moved_cells: bool,
+    /// Where the pages that may be given out end.
+    limit: PageNo,
     /// These two are since the last root.
     freed: Extents,
     allocated: Vec<Range<PageNo>>,
@@ -40,14 +46,19 @@ pub(crate) struct Space {
 
 impl Space {
     /// The space of a file whose root `sequence` lists `unused` as free.
-    pub(crate) fn new(end: PageNo, unused: FreeMap, sequence: u64) -> Self {
+    pub(crate) fn new(end: PageNo, mut unused: FreeMap, sequence: u64) -> Self {
+        let mut idle = Extents::default();
+        unused.loans.lent.iter().for_each(|lent| idle.insert_all(&unused.pages.extract(lent)));
         Self {
             end,
             free: Extents::default(),
             lent: None,
             held: Held::new(unused.pages, sequence),
             dead: unused.dead,
-            has_more_dead: false,
+            loans: unused.loans,
+            idle,
+            limit: PageNo(u32::MAX - 1),
+            has_moved_cells: false,
             allocated: Vec::new(),
             freed: Extents::default(),
             next: end,
@@ -90,6 +101,14 @@ impl Space {
         (self.end, self.lent) = (self.end(), None);
     }
 
+    pub(crate) fn free_bytes(&self) -> u64 {
+        PageNo(self.free_pages()).offset()
+    }
+
+    pub(crate) fn lent_pages(&self, generation: u64) -> u32 {
+        self.loans.page_count(generation)
+    }
+
     pub(crate) fn held_pages(&self) -> u32 {
         self.held.extents().fold(0, |sum, pages| sum.saturating_add(pages.page_count()))
     }
@@ -106,7 +125,7 @@ impl Space {
 
     /// Whether anything has been allocated or freed since the last root.
     pub(crate) fn has_changed(&self) -> bool {
-        !self.allocated.is_empty() || self.freed_pages() > 0 || self.has_more_dead
+        !self.allocated.is_empty() || self.freed_pages() > 0 || self.has_moved_cells
     }
 
     /// The pages that have been freed since the last root.
@@ -175,7 +194,7 @@ impl Space {
                 hole.start
             }
             None => {
-                let end = self.end.0.checked_add(page_count).filter(|&end| end < u32::MAX)?;
+                let end = self.end.0.checked_add(page_count).filter(|&end| end <= self.limit.0)?;
                 std::mem::replace(&mut self.end, PageNo(end))
             }
         };
@@ -196,6 +215,45 @@ impl Space {
         self.find_hole(page_count).is_some_and(|hole| hole.start < stored.pages().start)
     }
 
+    /// Whether a long value of `len` bytes would go into a hole.
+    pub(super) fn has_hole_for(&mut self, len: usize) -> bool {
+        self.find_hole(hole_pages(len)).is_some()
+    }
+
+    /// Lends at least `page_count` pages to a log, in runs that each hold a value of `len` bytes.
+    /// Returns a space of those pages alone, or `None` when page numbers run out.
+    pub(crate) fn lend(&mut self, generation: u64, page_count: u32, len: usize) -> Option<Self> {
+        let (mut lent, least) = (Extents::default(), hole_pages(len));
+        while let Some(left @ 1..) = page_count.checked_sub(lent.page_count()) {
+            let hole = self.find_hole(least);
+            let most = hole.as_ref().map_or(u32::MAX, |hole| hole.end.0 - hole.start.0);
+            let taken = left.clamp(least, most);
+            let first = self.take(hole, taken)?;
+            lent.insert(first..first.plus(taken));
+        }
+        self.loans.of(generation).insert_all(&lent);
+        self.idle.insert_all(&lent);
+        let mut space = Self::new(self.end, FreeMap::default(), 0);
+        (space.free, space.limit, space.fill_every_hole) = (lent, self.end, true);
+        Some(space)
+    }
+
+    /// Frees the pages of a log's loan in which no tree has a value. The others are then like any.
+    pub(crate) fn end_loan(&mut self, generation: u64) {
+        let lent = std::mem::take(self.loans.of(generation));
+        self.has_moved_cells |= lent.page_count() > 0;
+        self.freed.insert_all(&self.idle.extract(&lent));
+    }
+
+    /// Notes that a tree has come to point to `value`, if that lies in lent pages.
+    pub(super) fn take_lent(&mut self, value: ValueRef) {
+        if self.loans.overlaps(&value.pages()) {
+            self.idle.remove(value.pages());
+            self.dead.remove(value.bytes());
+            self.has_moved_cells = true;
+        }
+    }
+
     fn find_hole(&mut self, page_count: u32) -> Option<Range<PageNo>> {
         let holds = |hole: &Range<PageNo>, page_count| hole.end.0 - hole.start.0 >= page_count;
         if !self.fill_every_hole
@@ -213,20 +271,23 @@ impl Space {
     }
 
     pub(super) fn free(&mut self, pages: Range<PageNo>) {
-        self.freed.insert(pages.start.max(FIRST_DATA_PAGE)..pages.end.min(self.end));
+        let is_lent = !pages.is_empty() && self.loans.overlaps(&pages);
+        self.has_moved_cells |= is_lent;
+        let unused = if is_lent { &mut self.idle } else { &mut self.freed };
+        unused.insert(pages.start.max(FIRST_DATA_PAGE)..pages.end.min(self.end));
     }
 
     /// Counts `bytes` of the file as dead, and frees the pages in which nothing else is left.
     pub(super) fn free_cells(&mut self, bytes: Range<u64>) {
         let bytes = bytes.start.max(FIRST_DATA_PAGE.offset())..bytes.end.min(self.end.offset());
         let pages = self.dead.add(bytes);
-        self.has_more_dead = true;
+        self.has_moved_cells = true;
         self.free(pages);
     }
 
     /// Root `sequence` is durable, and reaches none of the pages freed since the one before it.
     pub(crate) fn published(&mut self, sequence: u64) {
-        self.has_more_dead = false;
+        self.has_moved_cells = false;
         let mut allocated = Extents::default();
         self.allocated.drain(..).for_each(|run| allocated.insert(run));
         self.held.published(sequence, allocated, std::mem::take(&mut self.freed));
@@ -246,10 +307,16 @@ impl Space {
     pub(super) fn free_map(&self) -> FreeMap {
         let mut pages = self.free.clone();
         pages.insert_all(&self.freed);
+        pages.insert_all(&self.idle);
         self.lent_within_file().into_iter().for_each(|lent| pages.insert(lent));
         self.held.extents().for_each(|held| pages.insert_all(held));
-        FreeMap { pages, dead: self.dead.clone() }
+        FreeMap { pages, loans: self.loans.clone(), dead: self.dead.clone() }
     }
+}
+
+/// The shortest hole that a long value of `len` bytes is put into.
+fn hole_pages(len: usize) -> u32 {
+    if is_packed(len) { shortest_run_pages(len) } else { len.div_ceil(PAGE_BYTES) as u32 }
 }
 
 /// The shortest hole of which values of `len` bytes fill three quarters.

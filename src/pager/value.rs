@@ -10,15 +10,21 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{BlockRef, PageNo};
 use crate::model::damage::Place;
-use crate::model::limits::PAGE_BYTES;
+use crate::model::limits::{MAX_INLINE_VALUE_BYTES, PAGE_BYTES};
+use crate::model::record::POINTER_BYTES;
 
 pub(super) const CELL_BYTES: usize = 16;
 /// A value of this length or more is a block, whose padding is under a hundredth of it.
-pub(super) const PACKED_BELOW_BYTES: usize = 512 << 10;
+const PACKED_BELOW_BYTES: usize = 512 << 10;
 
 /// No block is long enough to have this bit in its length.
 const IS_PACKED: u32 = 1 << 31;
 const PACKED_LEN_BITS: u32 = 23;
+
+/// Whether a value of this length is written packed.
+pub(super) fn is_packed(len: usize) -> bool {
+    (MAX_INLINE_VALUE_BYTES + 1..PACKED_BELOW_BYTES).contains(&len)
+}
 
 /// Points to a long value. The pointer to a block is a valid one, with the same bytes.
 #[derive(
@@ -42,6 +48,8 @@ pub(crate) struct ValueRef {
     /// Covers the zeros that fill the last cell, or the last page of a block.
     crc: U32,
 }
+
+const _: () = assert!(size_of::<ValueRef>() == POINTER_BYTES);
 
 impl From<BlockRef> for ValueRef {
     #[inline(always)]

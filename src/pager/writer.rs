@@ -1,10 +1,10 @@
 //! Writing blocks: allocation, checksums, and gathering neighbours into long writes.
 
 use super::relay::Job;
-use super::value::{CELL_BYTES, PACKED_BELOW_BYTES};
+use super::value::{CELL_BYTES, is_packed};
 use super::{BlockRef, FreeMap, PageNo, PageReader, Space, ValueRef};
 use crate::model::error::{Error, Result};
-use crate::model::limits::{MAX_INLINE_VALUE_BYTES, MIN_MEMORY_BYTES, PAGE_BYTES};
+use crate::model::limits::{MIN_MEMORY_BYTES, PAGE_BYTES};
 use crate::storage::{BufferedWriter, Caching, HUGE_BUFFER_BYTES};
 
 /// Aligned writes of this size are mapped as huge pages, which lookups gain from.
@@ -98,7 +98,7 @@ impl PageWriter {
         len: usize,
         produce: impl FnOnce(&mut Sink<'_>) -> Result<()>,
     ) -> Result<ValueRef> {
-        if !(MAX_INLINE_VALUE_BYTES + 1..PACKED_BELOW_BYTES).contains(&len) {
+        if !is_packed(len) {
             return self.write_pieces(len, produce).map(ValueRef::from);
         }
         self.take_over()?;
@@ -117,6 +117,18 @@ impl PageWriter {
         let end = self.out.position();
         self.run_room_bytes = (end.next_multiple_of(PAGE_BYTES as u64) - end) as usize;
         Ok(ValueRef::packed(start, len, crc))
+    }
+
+    /// Notes that a tree is to point to a value that is in the file already.
+    pub(crate) fn keep_value(&mut self, value: ValueRef) -> Result<ValueRef> {
+        self.take_over()?;
+        self.space.take_lent(value);
+        Ok(value)
+    }
+
+    /// Whether a long value of `len` bytes can be written without growing the file.
+    pub(crate) fn has_room_for(&mut self, len: usize) -> bool {
+        self.space.has_hole_for(len)
     }
 
     pub(crate) fn copy_value(&mut self, from: &PageReader, value: ValueRef) -> Result<ValueRef> {
@@ -175,7 +187,7 @@ impl PageWriter {
         self.space.allocate(len.div_ceil(PAGE_BYTES) as u32).ok_or_else(|| self.too_large(len))
     }
 
-    fn too_large(&self, len: usize) -> Error {
+    pub(crate) fn too_large(&self, len: usize) -> Error {
         Error::TooLarge {
             what: "index file",
             size_bytes: (self.space.end().offset() as usize).saturating_add(len),

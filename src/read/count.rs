@@ -100,7 +100,7 @@ impl View<'_> {
 }
 
 fn growth(op: Op, was_there: bool) -> u64 {
-    u64::from(matches!(op, Op::Insert | Op::AddMember)).wrapping_sub(was_there.into())
+    u64::from(op.sets_value() || op == Op::AddMember).wrapping_sub(was_there.into())
 }
 
 /// One table's length as of `at`, on its way to the end of the view.
@@ -144,7 +144,7 @@ impl<'a> Counter<'a> {
         let view = &self.view;
         let gain = match earlier.filter(|&earlier| buffer.lsn(earlier) >= view.span.start) {
             _ if record.table.holds_sets() => view.as_of(buffer.lsn(offset)).growth_by(record)?,
-            Some(earlier) => growth(record.op, buffer.log().record_at(earlier)?.op == Op::Insert),
+            Some(earlier) => growth(record.op, buffer.log().record_at(earlier)?.op.sets_value()),
             None => view.as_of(buffer.lsn(0)).growth_by(record)?,
         };
         self.len = self.len.wrapping_add(gain);

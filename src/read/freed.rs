@@ -30,12 +30,14 @@ impl Version {
             offsets.start..offsets.end.min(offsets.start + STEP_BYTES),
             |offset, record| {
                 last = offset;
-                if matches!(record.op, Op::Insert | Op::Remove)
+                if (record.op.sets_value() || record.op == Op::Remove)
                     && self.base.catalogue.get(record.table).is_some()
                 {
-                    let gain = self
-                        .external_bytes(record)?
-                        .saturating_sub(record.pair.value().len() as u64);
+                    let len = match record.op {
+                        Op::InsertLong => ValueRef::parse(record.pair.value()).len(),
+                        _ => record.pair.value().len(),
+                    };
+                    let gain = self.external_bytes(record)?.saturating_sub(len as u64);
                     freed_bytes = freed_bytes.saturating_add(gain);
                 }
                 Ok(())

@@ -9,6 +9,7 @@ use crate::buffer::{Buffer, Gap};
 use crate::model::mark::Mark;
 use crate::model::order::Position;
 use crate::model::record::Op;
+use crate::pager::ValueRef;
 use crate::tree::{Flow, Stop};
 
 /// After each so many steps without an entry, a scan looks for a known gap. Most scans never do.
@@ -81,6 +82,10 @@ impl<'a, V: FnMut(&[u8], &[u8]) -> Flow> GapTracker<'a, V> {
                     _ if !gap.ends_after(place) || !place.at.is_before(end) => break,
                     Some(Op::Insert | Op::AddMember) => {
                         self.entry(place.at.key, change.record.pair.value())?
+                    }
+                    Some(Op::InsertLong) => {
+                        let value = ValueRef::parse(change.record.pair.value());
+                        self.entry(place.at.key, &view.base.pages.read_long(value)?)?
                     }
                     _ => self.no_entry(place)?,
                 }

@@ -144,7 +144,8 @@ impl<'a> View<'a> {
         let LookupKey { at, probe } = self.sought_by_hash(key, hash);
         match self.buffered(&probe)? {
             Some((_, Record { op, pair, .. })) => {
-                Ok((op == Op::Insert).then(|| Entry { pair, is_external: false }.into()))
+                let is_external = op == Op::InsertLong;
+                Ok(op.sets_value().then(|| Entry { pair, is_external }.into()))
             }
             None => self.stored_in_full(at),
         }

@@ -9,6 +9,7 @@ use crate::buffer::{Run, Subjects};
 use crate::model::error::{Error, Result};
 use crate::model::order::{Position, Span};
 use crate::model::record::{Change, Op};
+use crate::pager::ValueRef;
 use crate::table::{Set, read_value};
 use crate::tree::{Entry, Flow, Stop, Stored};
 use crate::wal::Lsn;
@@ -290,6 +291,11 @@ impl<V: FnMut(&[u8], &[u8]) -> Flow> Weave<'_, '_, '_, V> {
         match effect {
             Some(Op::Insert) => {
                 self.tracker.entry(change.record.pair.key(), change.record.pair.value())?
+            }
+            Some(Op::InsertLong) => {
+                let value = ValueRef::parse(change.record.pair.value());
+                let value = self.view.base.pages.read_long(value)?;
+                self.tracker.entry(change.record.pair.key(), &value)?
             }
             _ => self.tracker.no_entry(change.position().into())?,
         }

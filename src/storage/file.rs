@@ -10,6 +10,7 @@ use super::aligned::{ALIGNMENT_BYTES, AlignedBytes};
 use super::{Mapping, OpenMode, Process, StorageFile};
 use crate::model::counters::IoCounters;
 use crate::model::error::{Error, Result};
+use crate::sync::Mutex;
 
 const PIECE_BYTES: usize = 128 << 10;
 
@@ -23,6 +24,8 @@ pub(crate) struct File {
     counters: Arc<IoCounters>,
     /// Whether the storage has refused to bypass its cache.
     always_caches: AtomicBool,
+    /// The failure of an earlier sync. It is locked during each.
+    failed_sync: Mutex<Option<Error>>,
 }
 
 impl File {
@@ -40,6 +43,7 @@ impl File {
             process: Process::current(),
             counters,
             always_caches: false.into(),
+            failed_sync: Mutex::new(None),
         }
     }
 
@@ -188,11 +192,17 @@ impl File {
         self.named("resize", self.handle()?.set_size(size_bytes))
     }
 
-    /// Never retried: after a failure, a second sync can succeed without having written.
+    /// Fails for good once it has failed: a second sync can succeed without having written. The system
+    /// tells only one caller of a failure, so two threads that sync one file take turns.
     #[cfg_attr(feature = "sim", track_caller)]
     pub(crate) fn sync(&self) -> Result<()> {
-        self.counters.syncs.add(1);
-        self.named("sync", self.handle()?.sync())
+        let handle = self.handle()?;
+        let mut failed = self.failed_sync.lock();
+        if failed.is_none() {
+            self.counters.syncs.add(1);
+            *failed = self.named("sync", handle.sync()).err();
+        }
+        failed.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn start_writeback(&self, range: Range<u64>) {

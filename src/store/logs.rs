@@ -79,6 +79,7 @@ impl Store {
         let name = name_of(self.root.first_generation.get());
         let roots = self.logs.first_roots[name]..self.root.sequence.get() + 1;
         self.logs.spares[name] = Some(Retired { log: file, roots });
+        self.pager.space.end_loan(self.root.first_generation.get());
         self.root.retire_log();
         self.has_merged_a_log = true;
     }

@@ -7,6 +7,7 @@
 mod forgeries;
 mod front;
 mod load;
+mod loans;
 mod logs;
 mod merge;
 mod new_file;

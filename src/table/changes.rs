@@ -20,7 +20,7 @@ pub(crate) trait Changes {
     fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
         let Record { op, pair, .. } = self.current().expect("a change is being applied").record;
         match op {
-            Op::InsertLong => Ok(ValueRef::parse(pair.value())),
+            Op::InsertLong => pager.keep_value(ValueRef::parse(pair.value())),
             _ => pager.write_value(pair.value()),
         }
     }

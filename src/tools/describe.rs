@@ -35,6 +35,8 @@ pub enum PageRole {
     Free,
     /// A page that nothing readable points to, because it lies behind damage.
     Unreached,
+    /// A page that is kept for the long values of commits that are not merged yet. It counts as free.
+    Lent,
 }
 
 /// A page, together with the other pages of its block, which is read and written as a whole.
@@ -69,8 +71,9 @@ impl Base {
             return Ok(PageInfo { is_damaged, used_bytes, ..single_page(PageRole::Root) });
         }
         let free = unless_damaged(self.pages.read_free_map(self.root.free_map))?;
-        if free.is_some_and(|free| free.pages.overlaps(&(page..page.plus(1)))) {
-            return Ok(single_page(PageRole::Free));
+        if let Some(free) = free.filter(|free| free.pages.overlaps(&(page..page.plus(1)))) {
+            let is_lent = free.loans.overlaps(&(page..page.plus(1)));
+            return Ok(single_page(if is_lent { PageRole::Lent } else { PageRole::Free }));
         }
         let mut search = PageSearch { base: self, page, table: None, found: None };
         search.try_block(self.root.free_map, PageRole::FreeMap, None)?;
@@ -204,6 +207,7 @@ impl fmt::Display for PageRole {
             Self::LongValue => "long value",
             Self::LargeSet => "large set",
             Self::Free => "free",
+            Self::Lent => "lent to a log",
             Self::Unreached => "out of reach, behind damage",
         })
     }

@@ -53,6 +53,10 @@ impl Lsn {
         Self(generation << OFFSET_BITS | u64::from(offset))
     }
 
+    pub(crate) fn generation(self) -> u64 {
+        self.0 >> OFFSET_BITS
+    }
+
     /// The offset that divides the log of `generation` into what lies before this and what not.
     #[inline(always)]
     pub(crate) fn offset_in(self, generation: u64) -> u32 {

@@ -96,6 +96,7 @@ fn a_write_may_end_anywhere_about_the_end_of_a_read_of_the_log() {
     const READ_BYTES: usize = 128 << 10;
     for mut rig in Rig::each() {
         rig.setup.geometry.min_log_bytes = 1 << 20;
+        rig.setup.geometry.direct_value_bytes = usize::MAX;
         for value_bytes in READ_BYTES - 120..READ_BYTES {
             let rig = rig.killed();
             let options = rig.options().memory_bytes(64 << 20).keep_log(true);

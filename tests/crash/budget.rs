@@ -208,7 +208,9 @@ fn changes_to_one_key_count_double_against_a_readers_budget() {
 
 #[test]
 fn a_reader_with_no_chosen_budget_opens_a_log_beyond_the_default_one() {
-    let options = HashIndex::options().on_disk(SimDisk::new(0));
+    let all_logged =
+        hashindex::limits::Geometry { direct_value_bytes: usize::MAX, ..Default::default() };
+    let options = HashIndex::options().geometry(all_logged).on_disk(SimDisk::new(0));
     let writer = options.open_or_create(PATH).unwrap();
     writer.insert("long", vec![7; 30 << 20]).unwrap();
     let unchosen = options.read_mode(ReadMode::Positioned);

@@ -5,7 +5,7 @@ use crate::machine::Setup;
 use crate::power_cuts::{sweep, sweep_with};
 
 /// The lines of the library that sync. A new one joins the test unasked, if any run reaches it.
-const KNOWN_SITES: usize = 11;
+const KNOWN_SITES: usize = 12;
 
 #[test]
 fn dropping_any_one_sync_is_caught() {

@@ -10,6 +10,7 @@ pub const ADD_MEMBER: u8 = 3;
 pub const REMOVE_MEMBER: u8 = 4;
 pub const HOST_POSITION: u8 = 5;
 const SEAL: u8 = 6;
+pub const INSERT_LONG: u8 = 8;
 pub const CREATE_TABLE: u8 = 9;
 pub const RENAME_TABLE: u8 = 10;
 pub const SET_TYPES: u8 = 11;
@@ -53,7 +54,9 @@ pub fn read(log: &[u8], generation: u64, mark: &Mark, is_last: bool) -> (Vec<Rec
                 sealed.append(&mut unsealed);
                 end = log.len() - input.0.len();
             }
-            INSERT..=HOST_POSITION | CREATE_TABLE..=DROP_TABLE => unsealed.push(record),
+            INSERT..=HOST_POSITION | INSERT_LONG | CREATE_TABLE..=DROP_TABLE => {
+                unsealed.push(record)
+            }
             _ => break,
         }
         offset = log.len() - input.0.len();

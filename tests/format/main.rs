@@ -144,6 +144,24 @@ fn packed_values_read_back_and_every_cell_of_their_pages_is_used_or_dead() {
 }
 
 #[test]
+fn values_that_a_log_points_to_read_back_from_its_lent_pages() {
+    let history = History::new(Geometry::default());
+    let values = [vec![1; 1000], vec![2; 300_000], vec![3; 600_000]];
+    let mut batch = hashindex::Batch::new();
+    values.iter().for_each(|value| batch.insert(&value[..1], value));
+    history.index.commit_with(&batch, hashindex::Durability::Synced).unwrap();
+
+    let reader = Reader::open(&history.path);
+    let (lent, free) = (reader.lent_pages(), reader.free_pages());
+    let read_before = reader.file.pages_read.borrow().clone();
+    for value in values {
+        assert!(reader.get("", &value[..1]) == [value.clone()].into());
+    }
+    let read = &*reader.file.pages_read.borrow() - &read_before;
+    assert!(read.len() > 220 && read.is_subset(&lent) && lent.is_subset(&free));
+}
+
+#[test]
 fn a_kept_log_replays_over_the_pages() {
     let mut history = History::new(Geometry::default());
     history.insert(0..300, 1);

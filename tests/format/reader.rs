@@ -8,6 +8,7 @@ use crate::bytes::{Input, hash, prefix};
 use crate::log::{self, ADD_MEMBER, HOST_POSITION, INSERT, Mark, REMOVE, REMOVE_MEMBER, Record};
 use crate::tree::{Entry, File, PAGE_BYTES, Pointer, Tree};
 
+const LOAN: usize = 0xffff_ffff;
 const MULTI: u32 = 1;
 const FINGERPRINTS: u32 = 2;
 const ORDERED: u32 = 3;
@@ -121,7 +122,15 @@ impl Reader {
 
     pub fn free_pages(&self) -> BTreeSet<usize> {
         let runs = self.free_map_parts().0.chunks(8).map(Input);
-        runs.flat_map(|mut run| run.size(4)..run.size(4)).collect()
+        let runs = runs.map(|mut run| run.size(4)..run.size(4));
+        runs.take_while(|run| run.start != LOAN).flatten().collect()
+    }
+
+    /// The pages that are lent to either log.
+    pub fn lent_pages(&self) -> BTreeSet<usize> {
+        let runs = self.free_map_parts().0.chunks(8).map(Input);
+        let runs = runs.map(|mut run| run.size(4)..run.size(4));
+        runs.skip_while(|run| run.start != LOAN).flatten().collect()
     }
 
     /// The number of dead cells in each page that has some.
@@ -153,6 +162,9 @@ impl Reader {
         for record in self.records.iter().filter(is_about_key) {
             match record.op {
                 INSERT => values = [record.value.clone()].into(),
+                log::INSERT_LONG => {
+                    values = [self.file.long_value(Input(&record.value).pointer()).to_vec()].into();
+                }
                 REMOVE => values.clear(),
                 ADD_MEMBER => _ = values.insert(record.value.clone()),
                 REMOVE_MEMBER => _ = values.remove(&record.value),

@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use hashindex::limits::Geometry;
 use hashindex::storage::sim::{CallKind, SimDisk};
-use hashindex::{Batch, BulkOptions, Checkpoints, HashIndex, Options, ReadMode};
+use hashindex::{
+    Batch, BulkOptions, Checkpoints, Durability, Error, HashIndex, IfExists, Options, ReadMode,
+};
 
 use crate::common::{OnDisk, load};
 use crate::history::PATH;
@@ -154,4 +157,127 @@ fn the_space_of_removed_values_comes_back_though_each_page_keeps_one() {
         println!("one in {kept_one_in} kept: {:.2}", filled.size_ratio());
         assert!(filled.size_ratio() < 1.5);
     }
+}
+
+/// An open index whose log may take a mebibyte, and a value that goes straight to its pages.
+fn with_short_logs(disk: &SimDisk) -> (HashIndex, impl Fn(u8) -> Vec<u8> + use<>) {
+    let geometry = Geometry { min_log_bytes: 1 << 20, ..Geometry::default() };
+    let index = options(disk).geometry(geometry).open_or_create(PATH).unwrap();
+    (index, move |byte| vec![byte; geometry.direct_value_bytes + 1000])
+}
+
+#[test]
+fn a_synced_commit_writes_its_long_values_once() {
+    let mut filled = Filled::built(1 << 20, || 2100);
+    let count = filled.values.len();
+    let written_before = filled.index.metrics().bytes_written;
+    filled.overwrite(0..count);
+    let written = filled.index.metrics().bytes_written - written_before;
+    assert!(written < (1 << 20) / 4 * 5, "{written}");
+    filled.check();
+}
+
+#[test]
+fn values_that_are_superseded_within_a_log_do_not_pile_up() {
+    let disk = SimDisk::new(1);
+    let (index, value) = with_short_logs(&disk);
+    for byte in 0..100 {
+        index.insert("key", value(byte)).unwrap();
+        assert!(disk.read_file(PATH).unwrap().len() < 6 << 20);
+    }
+    assert!(index.get("key").unwrap().unwrap() == value(99));
+    index.verify().unwrap();
+    index.close().unwrap();
+    assert!(disk.read_file(PATH).unwrap().len() < value(0).len() / 2 * 3);
+}
+
+#[test]
+fn openings_that_keep_their_log_do_not_pile_up_loans() {
+    let disk = SimDisk::new(1);
+    let (geometry, value) =
+        (Geometry { min_log_bytes: 1 << 20, ..Geometry::default() }, vec![7; 400_000]);
+    for _ in 0..40 {
+        let index = options(&disk).geometry(geometry).keep_log(true).open_or_create(PATH).unwrap();
+        index.insert("key", &value).unwrap();
+        index.close().unwrap();
+        assert!(disk.read_file(PATH).unwrap().len() < 6 << 20);
+    }
+}
+
+#[test]
+fn another_handle_keeps_a_logged_value_while_the_writer_moves_on() {
+    for read_mode in [ReadMode::Mapped, ReadMode::Positioned] {
+        let disk = SimDisk::new(1);
+        let (index, value) = with_short_logs(&disk);
+        let reader = options(&disk).read_mode(read_mode).open_read_only(PATH).unwrap();
+        index.insert("key", value(0)).unwrap();
+        reader.refresh().unwrap();
+        let (theirs, ours) = (reader.snapshot(), index.snapshot());
+        for byte in 1..40 {
+            index.insert("key", value(byte)).unwrap();
+            reader.refresh().unwrap();
+            assert!(reader.get("key").unwrap().unwrap() == value(byte));
+        }
+        index.compact().unwrap();
+        for snapshot in [theirs, ours] {
+            assert!(snapshot.get("key").unwrap().unwrap() == value(0));
+        }
+    }
+}
+
+#[test]
+fn an_aborted_transaction_and_an_unsynced_commit_write_no_page() {
+    let mut filled = Filled::built(1 << 10, || 8);
+    filled.index.insert("first", "").unwrap();
+    let written = filled.traffic(CallKind::Write, |Filled { index, .. }| {
+        let mut transaction = index.transaction().unwrap();
+        transaction.insert("aborted", vec![1; 1 << 20]).unwrap();
+        transaction.abort().unwrap();
+        let mut batch = Batch::new();
+        batch.insert("flushed", vec![1; 1 << 20]);
+        index.commit_with(&batch, Durability::Flushed).unwrap();
+    });
+    assert_eq!(written, 0);
+}
+
+#[test]
+fn a_damaged_logged_value_is_reported_and_salvage_does_not_bring_back_the_one_before() {
+    let disk = SimDisk::new(1);
+    let (index, value) = with_short_logs(&disk);
+    index.insert("damaged", "older").unwrap();
+    index.checkpoint().unwrap();
+    index.insert("damaged", value(0xd1)).unwrap();
+    index.insert("sound", value(0x50)).unwrap();
+    let (disk, mut bytes) = (disk.fork(), disk.read_file(PATH).unwrap());
+    let offset = bytes.windows(64).position(|bytes| bytes == [0xd1; 64]).unwrap();
+    bytes[offset] ^= 1;
+    disk.replace_file(PATH, &bytes);
+
+    let reader = options(&disk).open_read_only(PATH).unwrap();
+    for result in
+        [reader.get("damaged").map(drop), reader.verify(), reader.backup("/b", IfExists::Fail)]
+    {
+        assert!(matches!(result, Err(Error::Damaged(all)) if all.len() == 1));
+    }
+    drop(reader);
+    let report = options(&disk).salvage(PATH, "/copy", IfExists::Fail).unwrap();
+    assert_eq!((report.entries, report.missing_keys.len()), (1, 1));
+    let copy = options(&disk).open("/copy").unwrap();
+    assert!(copy.get("sound").unwrap().unwrap() == value(0x50));
+    copy.verify().unwrap();
+}
+
+#[test]
+fn long_values_that_fill_the_volume_are_refused_and_can_then_be_removed() {
+    let disk = SimDisk::new(1);
+    disk.set_capacity(Some(24 << 20));
+    let (index, value) = with_short_logs(&disk);
+    let count = (0..=255).take_while(|&byte| index.insert([byte], value(byte)).is_ok()).count();
+    let refusal = index.insert("more", value(0)).unwrap_err();
+    assert_eq!(refusal.io_kind(), Some(std::io::ErrorKind::StorageFull));
+    assert!(count > 35, "{count}");
+    (0..count as u8).for_each(|byte| assert!(index.get([byte]).unwrap().unwrap() == value(byte)));
+    (0..count as u8).for_each(|byte| index.remove([byte]).unwrap());
+    index.insert("more", value(0)).unwrap();
+    index.verify().unwrap();
 }

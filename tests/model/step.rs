@@ -79,6 +79,7 @@ fn value_bytes(n: u32, salt: u32) -> Vec<u8> {
         (1, 0) => 12_280 + n % 16,
         (1, 1) => 40_000,
         (2, 0..4) => 2100,
+        (3, rest @ 0..24) => 760 + 2 * rest * rest,
         (_, rest) => rest,
     };
     (n ^ salt << 16).to_le_bytes().into_iter().cycle().take(len as usize).collect()

@@ -61,11 +61,15 @@ pub const ROWS: &[Row] = &[
     ("cold-reopen", &[MILLION], &[HitAfterReopen], ALL),
     ("cycles", &[MILLION], &[Cycles], ALL),
     ("value-sizes", VALUE_SIZES, &[Build, Hit, Commits, Size], ALL),
+    ("awkward-sizes", AWKWARD_SIZES, &[Size], WITH_BLOBS),
+    ("long-commits", LONG_VALUES, &[Growth], WITH_BLOBS),
     ("interfaces", &[MILLION], &[Hit, HitThroughHandle, Commits, FLUSHED[0]], ALL),
     ("interfaces", &[MILLION], &[Hit, HitThroughHandle], &[Positioned]),
 ];
 
 const ALL: &[StoreId] = &[Hashindex, Lmdb, Redb, Fjall, Rocksdb, Tkrzw, Candystore];
+const WITH_BLOBS: &[StoreId] =
+    &[Hashindex, Lmdb, Redb, Fjall, Rocksdb, FjallBlobs, RocksdbBlobs, Tkrzw, Candystore];
 const OURS: &[StoreId] = &[Hashindex];
 const STREAMING: &[StoreId] = &[Hashindex, Fjall, Rocksdb];
 
@@ -101,6 +105,20 @@ const VALUE_SIZES: &[Workload] = &[
     of(3000, Shape::Kib64),
     of(200, Shape::Mib1),
     of(500_000, Shape::Mixed),
+];
+
+const AWKWARD_SIZES: &[Workload] = &[
+    of(200_000, Shape::Bytes490),
+    of(70_000, Shape::Bytes1400),
+    of(25_000, Shape::Bytes4100),
+    of(8000, Shape::Bytes12300),
+];
+/// Each is 100 MB, so that its turn of 400 MB takes several checkpoints, flushes or compactions.
+const LONG_VALUES: &[Workload] = &[
+    of(48_000, Shape::HalfPage),
+    of(8000, Shape::Bytes12300),
+    of(1500, Shape::Kib64),
+    of(100, Shape::Mib1),
 ];
 
 const fn of(entries: usize, shape: Shape) -> Workload {

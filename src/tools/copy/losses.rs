@@ -2,6 +2,7 @@
 
 use crate::model::damage::{Affected, Damage, Place};
 use crate::model::error::{Error, Result};
+use crate::pager::{PageReader, ValueRef};
 use crate::tree::Gap;
 
 pub(super) enum Losses {
@@ -20,6 +21,21 @@ impl Losses {
             list.push(damage);
         }
         Ok(())
+    }
+
+    /// Reads a long value ahead if the copy may go on without it. Once its writing has begun, it can no
+    /// longer be left out.
+    pub(super) fn check_ahead(
+        &self,
+        pages: &PageReader,
+        rank: u64,
+        value: ValueRef,
+    ) -> Result<(), Box<Gap>> {
+        let gap = |cause| Gap { block: value, ranks: rank..=rank, cause }.into();
+        match self {
+            Self::Refused => Ok(()),
+            Self::Listed(_) => pages.read_pieces(value, &mut |_| Ok(())).map_err(gap),
+        }
     }
 
     pub(super) fn into_list(self) -> Vec<Damage> {

@@ -99,14 +99,14 @@ fn copy_table(
         if let Losses::Listed(_) = losses {
             // One reader meets each loss once, and in order.
             let stored = StoredChanges::new(view, first.start(), losses)?;
-            let mut source = Source::new(stored, Overlay::new(runs.to_vec())?);
+            let mut source = Source::new(stored, Overlay::new(runs.to_vec())?)?;
             return table.merge(pager, plan, &mut source, u64::MAX);
         }
         let copied = table.merge_buckets(pager, plan, (first, size), |job, start| {
             let mut losses = Losses::Refused;
             let stored = StoredChanges::new(view, start, &mut losses)?;
             let logged = runs.iter().map(|run| run.clone().seek(start.at)).collect();
-            job.merge(&mut Source::new(stored, Overlay::new(logged)?))
+            job.merge(&mut Source::new(stored, Overlay::new(logged)?)?)
         });
         copied.map(drop)
     })

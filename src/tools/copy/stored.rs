@@ -4,7 +4,7 @@ use super::Losses;
 use crate::model::error::Result;
 use crate::model::order::{Order, Span};
 use crate::model::record::{Change, Op, Pair, Record};
-use crate::pager::{Check, PageWriter, ValueRef};
+use crate::pager::{Check, PageReader, PageWriter, ValueRef};
 use crate::read::{Start, View};
 use crate::table::{BucketCursor, Changes, Set, makes_sense, take_member};
 use crate::tree::{Cursor, Gap};
@@ -57,6 +57,16 @@ impl<'a> StoredChanges<'a> {
         Ok(changes)
     }
 
+    /// Whether a long value that a log points to is lost, which is then noted.
+    pub(super) fn is_lost(&mut self, rank: u64, value: ValueRef) -> Result<bool> {
+        let Err(gap) = self.losses.check_ahead(self.pages(), rank, value) else { return Ok(false) };
+        self.losses.note(self.view.table.name.as_deref().unwrap_or_default(), *gap).map(|()| true)
+    }
+
+    pub(super) fn pages(&self) -> &'a PageReader {
+        &self.view.base.pages
+    }
+
     /// Takes up the current key's next member, if it has one.
     fn next_member(&mut self) -> Result<(), Box<Gap>> {
         let (small_set, read_bytes) = &mut self.small_set;
@@ -106,12 +116,7 @@ impl<'a> StoredChanges<'a> {
             Set::Small(_) if holds_sets => self.small_set = (value.to_vec(), 0),
             _ if !entry.is_external => self.op = Some(Op::Insert),
             _ => {
-                // Once its writing has begun, a value can no longer be left out.
-                if let Losses::Listed(_) = self.losses {
-                    let value = ValueRef::parse(value);
-                    let gap = |cause| Gap { block: value, ranks: rank..=rank, cause };
-                    pages.read_pieces(value, &mut |_| Ok(())).map_err(gap)?;
-                }
+                self.losses.check_ahead(pages, rank, ValueRef::parse(value))?;
                 self.op = Some(Op::InsertSpilled);
             }
         }

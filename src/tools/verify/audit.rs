@@ -10,11 +10,13 @@ use crate::model::damage::{Affected, Damage, Place};
 use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
 use crate::model::order::Order;
+use crate::model::record::Op;
 use crate::pager::{BlockRef, CellCounts, Extents, FIRST_DATA_PAGE, PageNo, PageReader, ValueRef};
-use crate::read::Base;
+use crate::read::{Base, Version};
 use crate::table::walk::{Children, Visitor, Walk, Within};
 use crate::table::{Bucket, LargeSet, Set, StoredTable};
 use crate::tree::{Node, Tally, Tree, Visited};
+use crate::wal::Lsn;
 
 /// Collects the damage in one root's pages. It enters no block twice, so it ends on any input.
 pub(super) struct Audit<'a> {
@@ -101,6 +103,41 @@ impl<'a> Audit<'a> {
             self.note_pages(self.base.root.catalogue.top.pages(), "two tables have one name");
         }
         self.check_free_map()
+    }
+
+    /// Checks the long values that the records of `version` point to, up to `until`.
+    pub(super) fn logged_values(&mut self, version: &Version, until: Lsn) -> Result<()> {
+        let loans = match self.pages.read_free_map(self.base.root.free_map) {
+            // The check of the pages has noted this.
+            Err(Error::Damaged(_)) => return Ok(()),
+            map => map?.loans,
+        };
+        // A checkpoint that is under way has put some of them into the trees, whose damage is known.
+        let known: HashSet<_> = self.found.iter().filter_map(first_page_and_rank).collect();
+        for buffer in version.buffers.iter().rev().flatten() {
+            buffer.log().for_each(buffer.offsets(&(Lsn::default()..until)), |_, record| {
+                if record.op != Op::InsertLong {
+                    return Ok(());
+                }
+                let value = ValueRef::parse(record.pair.value());
+                let rank = record.table.order(&self.base.hasher).rank(record.pair.key());
+                let table = version.base.catalogue.get(record.table);
+                let name = table.and_then(|table| table.name.as_deref());
+                self.affects =
+                    name.map(|name| Affected { table: name.into(), hashes: rank..=rank });
+                if !loans.covers(buffer.lsn(0).generation(), &value.pages()) {
+                    self.note_pages(
+                        value.pages(),
+                        "a log points to it, but it is not lent to that log",
+                    );
+                } else if !known.contains(&(value.pages().start.0, rank)) {
+                    self.note(self.pages.read_pieces(value, &mut |_| Ok(())))?;
+                }
+                Ok(())
+            })?;
+        }
+        self.affects = None;
+        Ok(())
     }
 
     fn check_table(&mut self, table: &StoredTable) -> Result<()> {
@@ -203,6 +240,12 @@ impl<'a> Audit<'a> {
         let rank = self.order.rank(key);
         self.set_affected(rank..=rank);
     }
+}
+
+/// Where damage starts: in the file, and among the hashes.
+fn first_page_and_rank(damage: &Damage) -> Option<(u32, u64)> {
+    let Place::Pages { first, .. } = damage.place else { return None };
+    Some((first, *damage.affects.as_ref()?.hashes.start()))
 }
 
 impl Visitor for Audit<'_> {

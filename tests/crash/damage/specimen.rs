@@ -109,8 +109,11 @@ impl Specimen {
     /// Damages each page in turn. As many must be reported as the free map leaves in use.
     fn find_used_pages(&mut self) -> Verdict {
         let stats = self.reader.stats()?;
+        let mut lent = BTreeSet::new();
         for page in 0..stats.pages as usize {
-            if self.reader.inspect_page(page as u32)?.role != PageRole::LongValue {
+            let role = self.reader.inspect_page(page as u32)?.role;
+            lent.extend((role == PageRole::Lent).then_some(page));
+            if !matches!(role, PageRole::LongValue | PageRole::Lent) {
                 self.try_harm(page_bytes(page), Harm::FlipInPages(vec![page]))?;
                 continue;
             }
@@ -121,7 +124,8 @@ impl Specimen {
         }
         let pages =
             BTreeSet::from_iter(self.used.iter().map(|(bytes, _)| bytes.start / PAGE_BYTES));
-        let (reported, used) = (pages.len() as u64, stats.pages - stats.free_pages);
+        // A lent page counts as free, whether or not a log points to it.
+        let (reported, used) = ((&pages - &lent).len() as u64, stats.pages - stats.free_pages);
         ensure!(reported == used, "of {used} pages in use, damage is reported in {reported}");
         Ok(())
     }

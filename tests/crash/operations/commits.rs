@@ -20,6 +20,27 @@ impl Machine {
         self.commit_changes(count, durability)
     }
 
+    pub(super) fn commit_long_values(&mut self) -> Verdict<Durability> {
+        let (mut state, mut name) = (self.state(), self.any_table(0));
+        if state.table(&name).holds_sets() {
+            name.clear();
+        }
+        let (table, mut batch) = (self.table(&name)?, Batch::new());
+        for _ in 0..self.rng.u8(1..6) {
+            let key = format!("key {}", self.rng.u8(..6));
+            // The tests tell values apart by their bytes.
+            let mut value = [key.as_bytes(), &self.rng.u64(..).to_le_bytes()].concat();
+            value.resize(self.rng.usize(1200..7000), self.rng.u8(..));
+            let change = Change::Insert(key.as_bytes().into(), value.into());
+            state.table(&name).apply(&change);
+            change.add_to_batch(&mut batch, &table);
+        }
+        self.any_position(&mut state).into_iter().for_each(|at| batch.set_host_position(at));
+        self.ledger.propose(state);
+        self.index().commit_with(&batch, Durability::Synced)?;
+        Ok(Durability::Synced)
+    }
+
     fn commit_changes(&mut self, count: usize, durability: Durability) -> Verdict<Durability> {
         let (changes, position) = self.propose_changes(count)?;
         let mut batch = Batch::new();

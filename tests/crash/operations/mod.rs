@@ -28,6 +28,8 @@ pub enum Operation {
     Grow,
     /// A `retain` that leaves little, so that buckets merge.
     Purge,
+    /// A synced commit of long values, which go straight to their pages. Some replace one another.
+    CommitLongValues,
     Transaction,
     Sync,
     CheckpointStep,
@@ -56,11 +58,12 @@ use Operation::*;
 
 impl Operation {
     /// Those that need an open index, and leave it open.
-    pub const WHILE_OPEN: [Self; 21] = [
+    pub const WHILE_OPEN: [Self; 22] = [
         CommitSynced,
         CommitFlushed,
         CommitDeferred,
         Grow,
+        CommitLongValues,
         Purge,
         Transaction,
         Sync,
@@ -84,7 +87,7 @@ impl Operation {
 
     /// One of [`Self::WHILE_OPEN`]. Over half are commits.
     pub fn any(rng: &mut Rng) -> Self {
-        let count = if rng.bool() { 4 } else { Self::WHILE_OPEN.len() };
+        let count = if rng.bool() { 5 } else { Self::WHILE_OPEN.len() };
         Self::WHILE_OPEN[rng.usize(..count)]
     }
 
@@ -121,6 +124,7 @@ impl Machine {
             CommitSynced => return self.commit(Durability::Synced),
             CommitFlushed => return self.commit(Durability::Flushed),
             CommitDeferred => return self.commit(Durability::Deferred),
+            CommitLongValues => return self.commit_long_values(),
             Grow => return self.grow(),
             Purge => return self.purge(),
             Transaction => return self.transact(),

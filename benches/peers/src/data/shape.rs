@@ -10,6 +10,12 @@ pub enum Shape {
     Large,
     /// Random 8-byte keys, no values
     KeysOnly,
+    /// Random 24-byte keys, 490-byte values
+    #[value(name = "490b")]
+    Bytes490,
+    /// Random 24-byte keys, 1,400-byte values
+    #[value(name = "1400b")]
+    Bytes1400,
     /// Random 24-byte keys, 2,100-byte values
     HalfPage,
     /// Random 16-byte keys, 3,000-byte values
@@ -18,6 +24,12 @@ pub enum Shape {
     /// Random 24-byte keys, 100,000-byte values
     #[value(name = "100kb")]
     Kb100,
+    /// Random 24-byte keys, 4,100-byte values
+    #[value(name = "4100b")]
+    Bytes4100,
+    /// Random 24-byte keys, 12,300-byte values
+    #[value(name = "12300b")]
+    Bytes12300,
     /// Random 24-byte keys, 64 KiB values
     #[value(name = "64kib")]
     Kib64,
@@ -65,6 +77,7 @@ impl Shape {
             Self::Large | Self::LargeStreamed | Self::HalfPage | Self::Kib64 | Self::Mib1 => 24,
             Self::Kb3 => 16,
             Self::Kb100 => 24,
+            Self::Bytes490 | Self::Bytes1400 | Self::Bytes4100 | Self::Bytes12300 => 24,
             Self::Mixed => 8 + dice as usize % 64,
             _ => 8,
         }
@@ -74,9 +87,13 @@ impl Shape {
         match self {
             Self::KeysOnly => 0,
             Self::Large | Self::LargeStreamed => 150,
+            Self::Bytes490 => 490,
+            Self::Bytes1400 => 1400,
             Self::HalfPage => 2100,
             Self::Kb3 => 3000,
             Self::Kb100 => 100_000,
+            Self::Bytes4100 => 4100,
+            Self::Bytes12300 => 12_300,
             Self::Kib64 => 64 << 10,
             Self::Mib1 => 1 << 20,
             Self::Mixed => (dice >> 52) as usize >> (dice % 12),

@@ -56,8 +56,12 @@ pub enum Measure {
     Ycsb(Mix),
     HitDuringIngest,
     Cycles,
-    SyncedSingles { threads: usize },
+    SyncedSingles {
+        threads: usize,
+    },
     Commits,
+    /// Commits that make a new build five times as large.
+    Growth,
     Ingest,
     Steady(Work, Memory),
     WorstCommit,

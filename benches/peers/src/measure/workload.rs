@@ -55,6 +55,10 @@ impl Data {
                 StoreId::Redb => MapContender::<redb::Redb>::boxed(data, scratch),
                 StoreId::Fjall => MapContender::<fjall::Fjall>::boxed(data, scratch),
                 StoreId::Rocksdb => MapContender::<rocksdb::RocksDb>::boxed(data, scratch),
+                StoreId::FjallBlobs => MapContender::<fjall::Fjall<true>>::boxed(data, scratch),
+                StoreId::RocksdbBlobs => {
+                    MapContender::<rocksdb::RocksDb<true>>::boxed(data, scratch)
+                }
                 StoreId::Tkrzw => MapContender::<tkrzw::Tkrzw>::boxed(data, scratch),
                 StoreId::Candystore => MapContender::<candystore::Candy>::boxed(data, scratch),
                 StoreId::Bare => Box::new(Bare { data, scratch }),

@@ -66,6 +66,7 @@ impl<'a> Writer<'a> {
         let time = turn.schedule.write_time;
         let (count, time) = match turn.measure {
             Measure::WorstCommit => (self.data.len(), time * SUSTAINED),
+            Measure::Growth => (4 * self.data.len(), time * SUSTAINED),
             Measure::Ingest => (self.quota(), turn.schedule.ingest_time),
             _ => (self.quota(), time),
         };

@@ -24,6 +24,7 @@ pub fn title(measure: Measure) -> String {
         Measure::Cold(Cold::Miss) => "Miss beyond memory".into(),
         Measure::HitThroughHandle => "Hit through the handle, buffers in use".into(),
         Measure::Commits => "Synced commits of 1,000".into(),
+        Measure::Growth => "Synced commits of new values, steady".into(),
         Measure::Ingest => "Synced commits of 1,000, sustained".into(),
         Measure::Steady(work, memory) => {
             let work = match work {
@@ -58,6 +59,10 @@ pub fn data_label(shape: Shape, entries: usize) -> String {
     let shape = match shape {
         Shape::Small => "(8+8 B)".into(),
         Shape::Large => "(24+150 B)".into(),
+        Shape::Bytes490 => "(24+490 B)".into(),
+        Shape::Bytes1400 => "(24+1,400 B)".into(),
+        Shape::Bytes4100 => "(24+4,100 B)".into(),
+        Shape::Bytes12300 => "(24+12,300 B)".into(),
         Shape::SmallStreamed => "(8+8 B, streamed)".into(),
         Shape::LargeStreamed => "(24+150 B, streamed)".into(),
         Shape::KeysOnly => "(8+0 B)".into(),

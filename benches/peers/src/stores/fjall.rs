@@ -4,18 +4,22 @@ use std::path::Path;
 
 use anyhow::Result;
 use fjall::config::CompressionPolicy;
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
+use fjall::{
+    CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode,
+    Readable,
+};
 
 use super::{Durability, Lookup, Setup, Store, Streamed, wait_while};
 use crate::data::{Dataset, Slice, Sorted};
 
-pub struct Fjall {
+/// With `BLOBS`, flushes put values into files of their own, which compactions do not copy.
+pub struct Fjall<const BLOBS: bool = false> {
     keyspace: Keyspace,
     database: Database,
     persist_mode: Option<PersistMode>,
 }
 
-impl Store for Fjall {
+impl<const BLOBS: bool> Store for Fjall<BLOBS> {
     const HAS_OWN_CACHE: bool = true;
 
     fn build(folder: &Path, setup: Setup, entries: Slice) -> Result<Self> {
@@ -34,6 +38,10 @@ impl Store for Fjall {
         let keyspace = database.keyspace("map", || {
             KeyspaceCreateOptions::default()
                 .manual_journal_persist(true)
+                .with_kv_separation(
+                    BLOBS
+                        .then(|| KvSeparationOptions::default().compression(CompressionType::None)),
+                )
                 .data_block_compression_policy(CompressionPolicy::disabled())
         })?;
         let persist_mode = match setup.durability {

@@ -27,6 +27,10 @@ pub enum StoreId {
     Redb,
     Fjall,
     Rocksdb,
+    /// fjall with its values apart from its tree
+    FjallBlobs,
+    /// RocksDB with its values in blob files
+    RocksdbBlobs,
     Tkrzw,
     Candystore,
     /// No store: one write and one sync of a file written ahead
@@ -41,7 +45,7 @@ impl StoreId {
 
 impl fmt::Display for StoreId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(self.to_possible_value().expect("no store is hidden").get_name())
     }
 }
 

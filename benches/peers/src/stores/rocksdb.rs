@@ -19,7 +19,8 @@ const TABLE_FILE_BYTES: usize = 64 << 20;
 /// A recycled log is longer than a turn of synced single commits makes it.
 const RECYCLED_LOG_BYTES: usize = 32 << 20;
 
-pub struct RocksDb {
+/// With `BLOBS`, flushes put values into files of their own, which compactions do not copy.
+pub struct RocksDb<const BLOBS: bool = false> {
     database: DB,
     options: Options,
     read_options: ReadOptions,
@@ -47,7 +48,7 @@ fn options(setup: Setup) -> Result<Options> {
     Ok(options)
 }
 
-impl RocksDb {
+impl<const BLOBS: bool> RocksDb<BLOBS> {
     fn write_table(
         &self,
         number: usize,
@@ -89,7 +90,7 @@ impl Streamed for RocksDb {
     }
 }
 
-impl Store for RocksDb {
+impl<const BLOBS: bool> Store for RocksDb<BLOBS> {
     const HAS_OWN_CACHE: bool = true;
 
     fn build(folder: &Path, setup: Setup, entries: Slice) -> Result<Self> {
@@ -105,7 +106,8 @@ impl Store for RocksDb {
     }
 
     fn open(folder: &Path, setup: Setup) -> Result<Self> {
-        let options = options(setup)?;
+        let mut options = options(setup)?;
+        options.set_enable_blob_files(BLOBS);
         let mut write_options = WriteOptions::default();
         write_options.set_sync(setup.durability == Durability::Synced);
         write_options.disable_wal(setup.durability == Durability::Deferred);

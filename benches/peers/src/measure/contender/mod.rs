@@ -164,7 +164,7 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
                 writer.reads_beside(store, turn)
             }
             Measure::Cycles => self.cycle_rate(turn),
-            Measure::Commits | Measure::Ingest | Measure::WorstCommit => {
+            Measure::Commits | Measure::Growth | Measure::Ingest | Measure::WorstCommit => {
                 let (store, writer) = self.opened(setup, meter)?;
                 writer.batches(store, turn)
             }
@@ -193,6 +193,9 @@ impl<'a, S: Store + 'a> Contender for MapContender<'a, S> {
         }
         let figure = self.measure(turn)?;
         turn.meter.note_files(self.folder())?;
+        if turn.measure == Measure::Growth {
+            self.discard()?;
+        }
         Ok(figure)
     }
 
