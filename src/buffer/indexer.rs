@@ -149,6 +149,18 @@ impl Indexer {
         self.move_into(spare, 0);
     }
 
+    /// Starts to fetch what [`Self::enter_one`] needs.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, probe: &Probe<'_>) {
+        self.buffer.slots.prefetch(probe.code);
+    }
+
+    /// Enters the record at `offset`, which is about the key of `probe` and no set. Requires room for it.
+    #[inline(always)]
+    pub(crate) fn enter_one(&mut self, probe: &Probe<'_>, offset: u32) -> Result<()> {
+        self.buffer.slots.enter(probe, &self.buffer.log, offset, &mut self.used)
+    }
+
     /// Enters the records in `offsets`. Requires room for them.
     #[inline]
     pub(crate) fn enter(&mut self, offsets: Range<u32>, hasher: &Hasher) -> Result<()> {

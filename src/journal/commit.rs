@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::state::{Locked, State};
 use super::{Commit, Generation, Journal, Turn};
-use crate::buffer::Load;
+use crate::buffer::{Load, Probe};
 use crate::config::Durability;
 use crate::model::error::{Error, Result};
 use crate::wal::{HEADER_BYTES, Lsn};
@@ -100,7 +100,11 @@ impl Journal {
         if turn.is_none() && !commit.is_submitted {
             self.follow_submissions()?;
         }
+        let only_key = commit.only_key(&self.hasher);
         let mut state = self.lock_for_commit(durability, turn.is_some());
+        if let Some((active, key)) = state.active.as_ref().zip(only_key.as_ref()) {
+            active.indexer.prefetch(key);
+        }
         let is_ready = (turn.is_some() || state.turns.is_open())
             && state.credit.covers(commit)
             && state.admits(commit.load)
@@ -120,7 +124,7 @@ impl Journal {
             if let Some(turn) = turn.take() {
                 turn.end(&mut state);
             }
-            state.apply(commit, durability).map_err(|error| state.stop(error))?;
+            state.apply(commit, only_key, durability).map_err(|error| state.stop(error))?;
             let end = state.applied();
             if commit.is_submitted {
                 state.submitted = end;
@@ -260,7 +264,12 @@ impl Locked<'_> {
 
     /// Appends `commit` to the log's tail, and enters it into the buffer.
     #[inline(always)]
-    fn apply(&mut self, commit: &Commit<'_>, durability: Durability) -> Result<()> {
+    fn apply(
+        &mut self,
+        commit: &Commit<'_>,
+        only_key: Option<Probe<'_>>,
+        durability: Durability,
+    ) -> Result<()> {
         let Some(active) = self.active.as_mut().filter(|_| !commit.is_empty()) else {
             return Ok(());
         };
@@ -273,7 +282,7 @@ impl Locked<'_> {
         if entries >= OVERLAPPED_ENTRIES && durability == Durability::Synced {
             self.write_early()?;
         }
-        self.enter(commit, start)
+        self.enter(commit, only_key, start)
     }
 
     /// Writes `commit` to the log's file alone, and enters it into the buffer. Requires the turn,
@@ -287,16 +296,24 @@ impl Locked<'_> {
         self.active_log().finish_unkept(mark);
         self.host_positions.applied = host_position;
         self.renew_buffer(commit.load.entries);
-        self.enter(commit, start)
+        self.enter(commit, None, start)
     }
 
     #[inline(always)]
-    fn enter(&mut self, commit: &Commit<'_>, start: u32) -> Result<()> {
+    fn enter(
+        &mut self,
+        commit: &Commit<'_>,
+        only_key: Option<Probe<'_>>,
+        start: u32,
+    ) -> Result<()> {
         let (Journal { hasher, counters, .. }, len) = (self.journal, commit.load.log_bytes);
         counters.commits.set(counters.commits.get() + 1);
         let active = self.active.as_mut().expect("the commit is in the active log");
         active.added_bytes += if commit.adds { len } else { 0 };
-        active.indexer.enter(start..start + len as u32, hasher)?;
+        match only_key {
+            Some(key) => active.indexer.enter_one(&key, start)?,
+            None => active.indexer.enter(start..start + len as u32, hasher)?,
+        }
         if commit.changes_list {
             let start = active.indexer.buffer().lsn(start);
             self.list.apply(commit, start);

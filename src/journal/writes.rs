@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use zerocopy::IntoBytes;
 
-use crate::buffer::{Buffer, Indexer, Load};
+use crate::buffer::{Buffer, Indexer, Load, Probe};
 use crate::model::error::Result;
 use crate::model::limits::{MAX_BATCH_BYTES, MAX_INLINE_VALUE_BYTES, check_size};
 use crate::model::order::Hasher;
@@ -106,6 +106,14 @@ impl<'a> Commit<'a> {
             Record::take(&mut rest).filter(|_| self.changes_list).map(|record| (at, record))
         };
         std::iter::from_fn(next).filter_map(|(at, record)| ListChange::decode(at, record)).collect()
+    }
+
+    /// The key of a commit of one change to a table without sets. That need not be parsed again.
+    #[inline(always)]
+    pub(super) fn only_key(&self, hasher: &Hasher) -> Option<Probe<'_>> {
+        let ([_, key, _], table) = (self.records, self.tables.first().copied());
+        (!key.is_empty() && self.load.entries == 1)
+            .then(|| Probe::key(table.unwrap_or(TableId::DEFAULT), key, hasher.hash(key)))
     }
 
     pub(crate) fn submitted(self) -> Self {
