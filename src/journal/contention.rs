@@ -19,8 +19,12 @@ use crate::sync::{Mutex, MutexGuard, spin_until, thread};
 
 /// Moving the journal to another core takes about this long. A writer that commits faster is busy.
 const HANDOVER_TIME: Duration = Duration::from_nanos(250);
+/// A writer is watched for this many times as long.
+const WATCHED_HANDOVERS: u32 = 10;
+/// After a writer that was not busy, so many commits that find the lock taken just wait for it.
+const UNWATCHED_COLLISIONS: u32 = 32;
 /// Waiting longer than this for the lock, or for followers, would cost more than a write of one's own.
-const SHORT_WAIT: Duration = Duration::from_micros(2);
+const SHORT_WAIT: Duration = Duration::from_micros(3);
 /// A follower sleeps once a write has taken this long, which is about what waking it costs.
 const LONGEST_SPIN: Duration = Duration::from_micros(20);
 
@@ -31,6 +35,7 @@ pub(super) struct Contention {
     line: Mutex<()>,
     /// Whether a writer has given way since the log was last synced for that reason.
     has_given_way: AtomicBool,
+    unwatched_collisions: AtomicU32,
     ended_writes: AtomicU32,
     /// How many wait for the present write, and how many waited for the last.
     followers: AtomicU32,
@@ -42,6 +47,7 @@ impl Contention {
         Self {
             line: Mutex::new(()),
             has_given_way: false.into(),
+            unwatched_collisions: 0.into(),
             ended_writes: 0.into(),
             followers: 0.into(),
             last_followers: 0.into(),
@@ -74,13 +80,20 @@ impl Journal {
         self.lock()
     }
 
-    /// Watches the count of commits, first briefly and then for long enough to be sure.
+    /// Watches the count of commits, unless that has lately been done in vain.
     fn has_busy_writer(&self) -> bool {
-        [2, 8].into_iter().all(|handovers: u32| {
-            let before = self.counters.commits.get();
-            spin_until(handovers * HANDOVER_TIME, || false);
-            self.counters.commits.get() - before >= handovers.into()
-        })
+        let unwatched = &self.contention.unwatched_collisions;
+        if let Some(left) = unwatched.load(Relaxed).checked_sub(1) {
+            unwatched.store(left, Relaxed);
+            return false;
+        }
+        // The other writer is slow until it has its cache lines back.
+        spin_until(SHORT_WAIT / 2, || false);
+        let before = self.counters.commits.get();
+        spin_until(WATCHED_HANDOVERS * HANDOVER_TIME, || false);
+        let is_busy = self.counters.commits.get() - before >= WATCHED_HANDOVERS.into();
+        unwatched.store(if is_busy { 0 } else { UNWATCHED_COLLISIONS }, Relaxed);
+        is_busy
     }
 
     /// The mutex itself soon yields the core, and a short commit is over before that returns.
