@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use harness::threads::in_parallel;
+use harness::in_parallel;
 use hashindex::{Batch, Durability, HashIndex, Ticket};
 
 use crate::fixture::Scratch;

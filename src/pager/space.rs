@@ -24,7 +24,7 @@ pub(crate) struct Space {
     end: PageNo,
     free: Extents,
     /// A page that counts as free, but is not given out.
-    lent: Option<PageNo>,
+    kept: Option<PageNo>,
     held: Held,
     dead: CellCounts,
     loans: Loans,
@@ -52,7 +52,7 @@ impl Space {
         Self {
             end,
             free: Extents::default(),
-            lent: None,
+            kept: None,
             held: Held::new(unused.pages, sequence),
             dead: unused.dead,
             loans: unused.loans,
@@ -67,25 +67,25 @@ impl Space {
         }
     }
 
-    /// The end that the next root is to have. A lent page with no other behind it lies past that.
+    /// The end that the next root is to have. A kept page with no other behind it lies past that.
     pub(crate) fn end(&self) -> PageNo {
-        self.lent.filter(|page| page.plus(1) == self.end).unwrap_or(self.end)
+        self.kept.filter(|page| page.plus(1) == self.end).unwrap_or(self.end)
     }
 
     pub(crate) fn free_pages(&self) -> u32 {
-        self.free.page_count() + u32::from(self.lent_within_file().is_some())
+        self.free.page_count() + u32::from(self.kept_within_file().is_some())
     }
 
-    fn lent_within_file(&self) -> Option<Range<PageNo>> {
-        self.lent.filter(|&page| page < self.end()).map(|page| page..page.plus(1))
+    fn kept_within_file(&self) -> Option<Range<PageNo>> {
+        self.kept.filter(|&page| page < self.end()).map(|page| page..page.plus(1))
     }
 
-    /// Keeps the lowest free page, or else the first past the end, from all blocks until it is taken
-    /// back. Roots go on listing it as free. Returns `None` when page numbers run out.
-    pub(crate) fn lend_page(&mut self) -> Option<PageNo> {
-        if self.lent.is_none() {
+    /// Keeps the lowest free page, or else the first past the end, from all blocks until it is
+    /// released. Roots go on listing it as free. Returns `None` when page numbers run out.
+    pub(crate) fn keep_page(&mut self) -> Option<PageNo> {
+        if self.kept.is_none() {
             let lowest = self.free.runs().next();
-            self.lent = match lowest {
+            self.kept = match lowest {
                 Some(hole) => {
                     self.free.take_front(hole.clone(), 1);
                     Some(hole.start)
@@ -93,12 +93,12 @@ impl Space {
                 None => Some(self.set_aside(1)).filter(|run| !run.is_empty()).map(|run| run.start),
             };
         }
-        self.lent
+        self.kept
     }
 
-    pub(crate) fn take_back_page(&mut self) {
-        self.free.insert(self.lent_within_file().unwrap_or(self.end..self.end));
-        (self.end, self.lent) = (self.end(), None);
+    pub(crate) fn release_page(&mut self) {
+        self.free.insert(self.kept_within_file().unwrap_or(self.end..self.end));
+        (self.end, self.kept) = (self.end(), None);
     }
 
     pub(crate) fn free_bytes(&self) -> u64 {
@@ -308,7 +308,7 @@ impl Space {
         let mut pages = self.free.clone();
         pages.insert_all(&self.freed);
         pages.insert_all(&self.idle);
-        self.lent_within_file().into_iter().for_each(|lent| pages.insert(lent));
+        self.kept_within_file().into_iter().for_each(|kept| pages.insert(kept));
         self.held.extents().for_each(|held| pages.insert_all(held));
         FreeMap { pages, loans: self.loans.clone(), dead: self.dead.clone() }
     }

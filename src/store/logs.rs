@@ -101,7 +101,7 @@ impl Store {
     /// Has the next root name a page for the witness, if it names a log.
     pub(super) fn place_witness(&mut self) {
         let has_log = self.root.logs().next().is_some();
-        self.root.set_witness_page(has_log.then(|| self.pager.space.lend_page()).flatten());
+        self.root.set_witness_page(has_log.then(|| self.pager.space.keep_page()).flatten());
     }
 
     /// Has the witness follow the root that was just published.
@@ -110,14 +110,14 @@ impl Store {
             Some(offset) => return self.witness.move_to(self.file(), offset),
             None => self.witness.end(),
         }
-        self.pager.space.take_back_page();
+        self.pager.space.release_page();
         Ok(())
     }
 
     /// Frees the witness's page, which would keep the file long. The next root gives it the lowest.
     pub(super) fn withdraw_witness(&mut self) {
         self.witness.pause();
-        self.pager.space.take_back_page();
+        self.pager.space.release_page();
     }
 
     /// The file that `generation` may write over, if it is no larger than `most_bytes`. Without

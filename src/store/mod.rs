@@ -53,7 +53,7 @@ pub(crate) struct Store {
     /// Absent while a new file has no name.
     lock: Option<WriteLock>,
     logs: LogFiles,
-    /// The journal writes it, into a page that the store lends it.
+    /// The journal writes it, into a page that the store keeps for it.
     witness: Arc<Witness>,
     /// Whether this writer has moved any commit into the pages.
     has_merged_a_log: bool,

@@ -160,7 +160,7 @@ fn both_roots_are_upgraded_before_a_record_or_page_is_written_and_a_power_cut_lo
         let index = options.clone().storage(disk.clone()).open(path).unwrap();
         match starts_with_pages {
             true => drop(index.open_or_create_table::<Multi>("later").unwrap()),
-            false => _ = index.remove("an absent key").unwrap(),
+            false => index.remove("an absent key").unwrap(),
         }
         disk.stop_observing();
         assert_eq!(versions(&disk, path), [2, 2]);
