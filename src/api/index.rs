@@ -392,7 +392,10 @@ impl HashIndex {
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut transaction = self.transaction()?;
-        let changed = change(&mut transaction)?;
+        let changed = change(&mut transaction).map_err(|error| match error {
+            Error::Replaced { .. } => self.engine().journal().stop(error),
+            _ => error,
+        })?;
         transaction.commit_with(Durability::Synced).map(|()| changed)
     }
 }

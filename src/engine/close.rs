@@ -37,7 +37,7 @@ impl Engine {
 
     /// For the last handle. No transaction can be borrowing it, but a forgotten one may have the turn.
     pub(crate) fn close_last_handle(&self) -> Result<()> {
-        self.journal.free_turn();
+        self.journal.free_forgotten_turn();
         self.close()
     }
 

@@ -1,5 +1,7 @@
 //! An index in a pool: asking for memory, and giving it back.
 
+use std::sync::Arc;
+
 use super::Engine;
 use crate::journal::Turn;
 use crate::model::error::Result;
@@ -28,9 +30,11 @@ impl Engine {
 
     fn merge_logs_for_pool(&self) -> Result<()> {
         // Whoever asks holds the turn of another index, so waiting for this one's could deadlock.
-        let Ok(Some((turn, _))) = self.journal.try_begin_transaction() else { return Ok(()) };
-        // A checkpoint that fills the volume would stop the writes that could free it.
-        if self.can_merge_logs() {
+        let Ok(Some(turn)) = self.journal.try_take_turn() else { return Ok(()) };
+        // So could waiting for a load, whose callback may write to that other index. And a checkpoint
+        // that fills the volume would stop the writes that could free it.
+        if Arc::strong_count(&self.loads) == 1 && self.can_merge_logs() {
+            *self.value_writer.lock() = Default::default();
             self.drain(&turn)?;
             self.end_lease();
         }

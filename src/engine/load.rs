@@ -26,6 +26,8 @@ impl Engine {
         loading: Loading,
         stream: &Stream<'_>,
     ) -> Result<()> {
+        // A pool that is merging this index's logs ends first, and then leaves the index alone.
+        let _load = self.journal.take_turn().map(|_turn| self.loads.clone())?;
         self.drop_abandoned_tables()?;
         let id = self.journal.new_table_id(kind)?;
         let secret = if kind == TableKind::Fingerprints { fingerprint_secret } else { 0 };

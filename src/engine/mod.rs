@@ -54,6 +54,8 @@ pub(crate) struct Engine {
     /// Whether the last writer closed after a single commit, and this one has made none yet.
     may_skip_log: AtomicBool,
     value_writer: Mutex<long_values::ValueWriter>,
+    /// Each load that works without the turn holds a clone.
+    loads: Arc<()>,
     workers: Arc<Workers>,
     /// What a read-only handle has taken from its pool. A writer's lease is in its choices.
     reader_lease: Option<Arc<Lease>>,
@@ -85,6 +87,7 @@ impl Engine {
             checkpoint: Mutex::new(None),
             store: Mutex::new(store),
             value_writer: Mutex::new(Default::default()),
+            loads: Arc::default(),
             may_skip_log: false.into(),
             upkeep: upkeep::Upkeep::new(),
         });

@@ -25,6 +25,8 @@ pub(super) const BUSY_TIME: Duration = Duration::from_micros(200);
 #[derive(Default)]
 pub(super) struct TurnQueue {
     holder: Option<thread::ThreadId>,
+    /// Whether the holder is a user's transaction, which may be forgotten and so never end.
+    is_with_transaction: bool,
     /// What wakes each waiter, in their order.
     waiters: VecDeque<Arc<Condvar>>,
     /// Whether the turn is kept for the first waiter.
@@ -41,7 +43,7 @@ impl TurnQueue {
     }
 
     fn release(&mut self) {
-        self.holder = None;
+        (self.holder, self.is_with_transaction) = (None, false);
         if let Some(first) = self.waiters.front() {
             first.notify_one();
         }
@@ -76,7 +78,7 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if !self.journal.is_inherited() {
-            self.journal.free_turn();
+            self.journal.lock().turns.release();
         }
     }
 }
@@ -125,7 +127,13 @@ impl Journal {
 
     /// Waits for the turn to write.
     pub(crate) fn take_turn(&self) -> Result<Turn<'_>> {
-        self.begin_transaction().map(|(turn, _)| turn)
+        let turn = self.wait_for_turn()?;
+        self.check_writable().map(|()| turn)
+    }
+
+    /// As [`Self::take_turn`], but gives `None` where that would wait.
+    pub(crate) fn try_take_turn(&self) -> Result<Option<Turn<'_>>> {
+        self.lock_if_turn_is_free()?.map(|mut state| state.wait_for_turn()).transpose()
     }
 
     /// Waits for the turn to write, and returns it with a version that holds all that is applied.
@@ -137,16 +145,19 @@ impl Journal {
 
     /// As [`Self::begin_transaction`], but gives `None` where that would wait.
     pub(crate) fn try_begin_transaction(&self) -> Result<Option<(Turn<'_>, Arc<Version>)>> {
+        self.lock_if_turn_is_free()?.map(|state| self.begin_locked(state)).transpose()
+    }
+
+    fn lock_if_turn_is_free(&self) -> Result<Option<Locked<'_>>> {
         self.check_caller()?;
         let state = self.lock();
         state.check_writable()?;
-        (state.turns.is_open() && !self.submissions.are_pending())
-            .then(|| self.begin_locked(state))
-            .transpose()
+        Ok((state.turns.is_open() && !self.submissions.are_pending()).then_some(state))
     }
 
     fn begin_locked<'a>(&self, mut state: Locked<'a>) -> Result<(Turn<'a>, Arc<Version>)> {
         let turn = state.wait_for_turn()?;
+        state.turns.is_with_transaction = true;
         let version = state.check_writable().map(|()| state.applied_version());
         drop(state);
         Ok((turn, version?))
@@ -158,9 +169,12 @@ impl Journal {
         if is_held { Err(Error::TransactionOpen) } else { Ok(()) }
     }
 
-    /// Takes the turn from its holder. Requires that nothing will be done under that turn any more.
-    pub(crate) fn free_turn(&self) {
-        self.lock().turns.release();
+    /// Takes the turn from a transaction that has it. Requires that no transaction is in use.
+    pub(crate) fn free_forgotten_turn(&self) {
+        let turns = &mut self.lock().turns;
+        if turns.is_with_transaction {
+            turns.release();
+        }
     }
 }
 
@@ -199,6 +213,19 @@ mod tests {
             }
         });
         assert_eq!(*order.lock().unwrap(), Vec::from_iter(1..=8));
+    }
+
+    #[test]
+    fn only_a_transaction_is_taken_to_have_forgotten_the_turn() {
+        let index = open();
+        let journal = index.engine().journal();
+        let turn = journal.take_turn().unwrap();
+        journal.free_forgotten_turn();
+        assert!(!journal.lock().turns.is_open());
+        drop(turn);
+        std::mem::forget(index.transaction().unwrap());
+        journal.free_forgotten_turn();
+        assert!(journal.lock().turns.is_open());
     }
 
     #[test]

@@ -138,9 +138,11 @@ impl Changes for Cursor<'_> {
     }
 
     fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
-        if let Some(change) = self.current().filter(|change| change.record.op != Op::InsertSpilled)
-        {
-            return (&[change][..]).write_value(pager);
+        match self.current().map(|change| (change.record.op, change.record.pair.value())) {
+            // Only a new file has such values, and it has lent no pages.
+            Some((Op::InsertLong, pointer)) => return Ok(ValueRef::parse(pointer)),
+            Some((Op::Insert, value)) => return pager.write_value(value),
+            _ => {}
         }
         let mut value = self.spilled_value()?;
         let mut buffer = vec![0; value.len().min(COPY_BYTES)];
