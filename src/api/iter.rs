@@ -1,27 +1,27 @@
 //! Iterators. Each reads a chunk, marks where it stopped, and scans on from there when it needs
 //! more, so it borrows nothing and stays small.
 
-use std::borrow::Borrow;
-use std::collections::VecDeque;
+use std::borrow::Cow;
 use std::fmt;
 use std::iter::FusedIterator;
+use std::marker::PhantomData;
 use std::ops::{Bound, ControlFlow, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
 use crate::api::calls::Visitor;
+use crate::api::chunk::{CHUNK_BYTES, Chunk, Part, scan_between};
 use crate::buffer::Buffer;
 use crate::codec::{Bytes, Encode, Prefix, Type, cannot_encode, encode, owned, with_entry};
 use crate::model::order::Position;
 use crate::model::table_id::TableId;
 use crate::read::{Start, Version, View};
-use crate::tree::{Flow, Stop, finished};
+use crate::tree::{Stop, finished};
 use crate::wal::Lsn;
 use crate::{Error, Result, Value};
 
 /// Chunks grow from the first size to the last, so that a short read does little.
-const FIRST_CHUNK_ENTRIES: usize = 8;
+const FIRST_CHUNK_ENTRIES: usize = 16;
 const LAST_CHUNK_ENTRIES: usize = 512;
-const CHUNK_BYTES: usize = 256 << 10;
 
 /// A mark that allocates only for a long key.
 pub(crate) type Mark = crate::model::mark::Mark<Value>;
@@ -70,67 +70,124 @@ impl Source {
     }
 }
 
-/// What both iterators share.
-struct Chunks<T> {
+/// What both iterators share. The entries come in the order `front`, `next` up to `end`, and `back`.
+struct Chunks {
     source: Source,
-    ready: VecDeque<T>,
-    /// The first entry that is not in `ready`, if there may be one.
+    front: Chunk,
+    /// The first entry that is yet to be scanned, if there may be one.
     next: Option<Mark>,
-    /// It follows all that is ready, and ends the iterator.
+    end: Option<Mark>,
+    back: Chunk,
+    /// It follows `front`, and ends the iterator.
     failure: Option<Box<Error>>,
     chunk_entries: usize,
 }
 
-impl<T> Chunks<T> {
+impl Chunks {
     #[inline]
-    fn new(source: Source, start: Result<Mark>) -> Self {
-        let (next, failure) = match start {
-            Ok(start) => (Some(start), None),
-            Err(error) => (None, Some(error.into())),
+    fn new(source: Source, bounds: Result<(Mark, Option<Mark>)>) -> Self {
+        let (next, end, failure) = match bounds {
+            Ok((start, end)) => (Some(start), end, None),
+            Err(error) => (None, None, Some(error.into())),
         };
-        Self { source, ready: VecDeque::new(), next, failure, chunk_entries: FIRST_CHUNK_ENTRIES }
+        let (front, back) = Default::default();
+        Self { source, front, next, end, back, failure, chunk_entries: FIRST_CHUNK_ENTRIES }
     }
 
-    /// Has `scan` offer entries until the chunk is full, and keeps what `copy` makes of them.
+    /// Ends the iterator with `error`.
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        (self.front, self.next, self.back, self.failure) = Default::default();
+        error
+    }
+
+    /// Gives the empty `front` the next entries, if there are any.
     #[inline(never)]
-    fn refill(
-        &mut self,
-        scan: impl FnOnce(&View<'_>, Start<'_>, &mut dyn FnMut(&[u8], &[u8]) -> Flow) -> Flow,
-        copy: impl Fn(&[u8], &[u8]) -> Result<T>,
-    ) {
-        let Some(start) = self.next.take() else { return };
-        let mut chunk_bytes = 0;
-        let scanned = self.source.view().and_then(|view| {
-            finished(scan(&view, start.start(), &mut |key, value| {
-                if self.ready.len() >= self.chunk_entries || chunk_bytes >= CHUNK_BYTES {
-                    self.next = Some(Mark::of_entry(&view, key, value));
-                    return Err(Stop::Satisfied);
+    fn refill_front(&mut self, is_of_set: bool) -> Result<()> {
+        if let Some(start) = self.next.take() {
+            let (view, start) = (self.source.view()?, start.start());
+            let part = if is_of_set {
+                Part::Set
+            } else {
+                Part::Before(self.end.as_ref().map(Mark::start))
+            };
+            match self.front.fill(&view, (start, part), (self.chunk_entries, CHUNK_BYTES)) {
+                Ok(Some(next)) if next.start() <= start => {
+                    self.failure = Some(view.out_of_order().into())
                 }
-                chunk_bytes += key.len() + value.len();
-                self.ready.push_back(copy(key, value)?);
-                Ok(())
-            }))?;
-            match self.next.take_if(|next| next.start() <= start.start()) {
-                Some(_) => Err(view.out_of_order()),
-                None => Ok(()),
+                Ok(next) => self.next = next,
+                Err(error) => self.failure = Some(error.into()),
             }
-        });
-        self.failure = scanned.err().map(Box::new);
-        self.chunk_entries = (self.chunk_entries * 4).min(LAST_CHUNK_ENTRIES);
+            self.chunk_entries = (self.chunk_entries * 4).min(LAST_CHUNK_ENTRIES);
+        }
+        if self.front.is_empty() {
+            self.failure.take().map_or(Ok(()), |error| Err(*error))?;
+            std::mem::swap(&mut self.front, &mut self.back);
+        }
+        Ok(())
+    }
+
+    /// Gives the empty `back` the last piece that has entries, if one has.
+    #[inline(never)]
+    fn refill_back(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), |error| Err(*error))?;
+        let Self { source, next: next @ Some(_), end, back, chunk_entries: count, .. } = self
+        else {
+            return Ok(());
+        };
+        let (view, first_end) = (source.view()?, end.clone());
+        let (layers, mut empty_count) = (view.layers()?, 0);
+        while back.is_empty()
+            && let Some(first) = next.as_ref().map(Mark::start)
+        {
+            let piece_end = end.as_ref().map(Mark::start);
+            let start = layers.step_back(piece_end, *count)?.filter(|start| start.start() > first);
+            let piece =
+                (start.as_ref().map_or(first, |start| start.start()), Part::Before(piece_end));
+            // One step back leaves a single entry or a small set, and no piece can be less.
+            let most_bytes = if *count == 1 { usize::MAX } else { CHUNK_BYTES };
+            if back.fill(&view, piece, (usize::MAX, most_bytes))?.is_some() {
+                back.clear();
+                *count = (*count / 4).max(1);
+                continue;
+            }
+            empty_count += usize::from(back.is_empty());
+            if empty_count > 1 && (start.is_none() || !back.is_empty()) {
+                // A scan across the empty pieces notes them as one gap, which spares the next reader them.
+                let (empty, end) =
+                    (piece_end.unwrap_or(first), first_end.as_ref().map(Mark::start));
+                finished(scan_between(&view, empty, end, |_, _| Ok(())))?;
+            }
+            if back.size_bytes < CHUNK_BYTES / 2 {
+                *count = (*count * 2).min(LAST_CHUNK_ENTRIES);
+            }
+            match start {
+                Some(start) => *end = Some(Mark::new(start.at.borrowed(), &start.member)),
+                None => *next = None,
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn pop(&mut self) -> Option<Result<T>> {
-        self.ready.pop_front().map(Ok).or_else(|| self.failure.take().map(|error| Err(*error)))
+    fn next<T>(
+        &mut self,
+        is_of_set: bool,
+        decode: impl FnOnce((&[u8], Cow<'_, [u8]>)) -> Result<T>,
+    ) -> Option<Result<T>> {
+        if self.front.is_empty()
+            && let Err(error) = self.refill_front(is_of_set)
+        {
+            return Some(Err(self.fail(error)));
+        }
+        let decoded = decode(self.front.pop_front()?);
+        Some(decoded.map_err(|error| self.fail(error)))
     }
 }
 
-/// The keys and values of a table at one moment. It ends after an error.
+/// The keys and values of a table at one moment, from either end. It ends after an error.
 #[must_use]
-pub struct Iter<K: Type = Bytes, V: Type = Bytes> {
-    chunks: Chunks<(K::Owned, V::Owned)>,
-    end: Option<Mark>,
-}
+pub struct Iter<K = Bytes, V = Bytes>(Chunks, PhantomData<fn() -> (K, V)>);
 
 impl<K: Type, V: Type> Iter<K, V> {
     /// `bounds` gives the first place, and the one that the iterator stops before.
@@ -138,11 +195,13 @@ impl<K: Type, V: Type> Iter<K, V> {
         source: Source,
         bounds: impl FnOnce(&Source) -> Result<(Mark, Option<Mark>)>,
     ) -> Self {
-        let (start, end) = match bounds(&source) {
-            Ok((start, end)) => (Ok(start), end),
-            Err(error) => (Err(error), None),
-        };
-        Self { chunks: Chunks::new(source, start), end }
+        let bounds = bounds(&source);
+        Self(Chunks::new(source, bounds), PhantomData)
+    }
+
+    #[inline(always)]
+    fn decode((key, value): (&[u8], Cow<'_, [u8]>)) -> Result<(K::Owned, V::Owned)> {
+        Ok((owned::<K>(key)?, owned::<V>(value)?))
     }
 
     pub(crate) fn of_ranks(source: Source, ranks: RangeInclusive<u64>) -> Self {
@@ -200,16 +259,22 @@ impl<K: Type, V: Type> Iter<K, V> {
         self,
         mut visit: impl FnMut(&K::Target, &V::Target) -> Result<ControlFlow<()>, E>,
     ) -> Result<ControlFlow<()>, E> {
-        let Chunks { source, ready, next, failure, .. } = self.chunks;
-        let (mut visitor, end) = (Visitor::default(), self.end.as_ref().map(|end| end.start().at));
+        let Chunks { source, front, next, end, back, failure, .. } = self.0;
+        let mut visitor = Visitor::default();
+        let mut visit =
+            |key: &[u8], value: &[u8]| visitor.take(with_entry::<K, V, _>(key, value, &mut visit)?);
         let scan = || {
-            (ready.iter())
-                .try_for_each(|(key, value)| visitor.take(visit(key.borrow(), value.borrow())))?;
+            front.visit(&mut visit)?;
             failure.map_or(Ok(()), |error| Err(Stop::Failed(error)))?;
-            let Some(next) = next else { return Ok(()) };
-            source.view()?.scan(next.start(), end, &mut |key, value| {
-                visitor.take(with_entry::<K, V, _>(key, value, &mut visit)?)
-            })
+            if let Some(next) = &next {
+                scan_between(
+                    &source.view()?,
+                    next.start(),
+                    end.as_ref().map(Mark::start),
+                    &mut visit,
+                )?;
+            }
+            back.visit(&mut visit)
         };
         finished(scan())?;
         visitor.outcome()
@@ -221,14 +286,26 @@ impl<K: Type, V: Type> Iterator for Iter<K, V> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.chunks.ready.is_empty() {
-            let end = self.end.as_ref().map(|end| end.start().at);
-            self.chunks.refill(
-                |view, start, mut offer| view.scan(start, end, &mut offer),
-                |key, value| Ok((owned::<K>(key)?, owned::<V>(value)?)),
-            );
+        self.0.next(false, Self::decode)
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+}
+
+impl<K: Type, V: Type> DoubleEndedIterator for Iter<K, V> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let chunks = &mut self.0;
+        if chunks.back.is_empty()
+            && let Err(error) = chunks.refill_back()
+        {
+            return Some(Err(chunks.fail(error)));
         }
-        self.chunks.pop()
+        let chunk = if chunks.back.is_empty() { &mut chunks.front } else { &mut chunks.back };
+        let decoded = Self::decode(chunk.pop_back()?);
+        Some(decoded.map_err(|error| chunks.fail(error)))
     }
 }
 
@@ -236,13 +313,13 @@ impl<K: Type, V: Type> FusedIterator for Iter<K, V> {}
 
 /// The values of one multimap key at one moment, in the order of their bytes. It ends after an error.
 #[must_use]
-pub struct Values<V: Type = Bytes>(Chunks<V::Owned>);
+pub struct Values<V = Bytes>(Chunks, PhantomData<fn() -> V>);
 
 impl<V: Type> Values<V> {
     #[inline]
     pub(crate) fn new(source: Source, start: impl FnOnce(&Source) -> Result<Mark>) -> Self {
-        let start = start(&source);
-        Self(Chunks::new(source, start))
+        let bounds = start(&source).map(|start| (start, None));
+        Self(Chunks::new(source, bounds), PhantomData)
     }
 }
 
@@ -251,27 +328,19 @@ impl<V: Type> Iterator for Values<V> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.0.ready.is_empty() {
-            self.0.refill(
-                |view, Start { at, member }, offer| {
-                    view.scan_members(at.key, member, &mut |value| offer(at.key, value))
-                },
-                |_, value| owned::<V>(value),
-            );
-        }
-        self.0.pop()
+        self.0.next(true, |(_, value)| owned::<V>(value))
     }
 }
 
 impl<V: Type> FusedIterator for Values<V> {}
 
-impl<K: Type, V: Type> fmt::Debug for Iter<K, V> {
+impl<K, V> fmt::Debug for Iter<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Iter").finish_non_exhaustive()
     }
 }
 
-impl<V: Type> fmt::Debug for Values<V> {
+impl<V> fmt::Debug for Values<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Values").finish_non_exhaustive()
     }

@@ -4,6 +4,7 @@ pub(crate) mod any_table;
 pub(crate) mod backup;
 pub(crate) mod batch;
 mod calls;
+mod chunk;
 pub mod codec;
 pub(crate) mod composite_key;
 pub(crate) mod handle;

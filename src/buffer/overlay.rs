@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::items::SortItem;
 use crate::model::error::Result;
+use crate::model::mark::Start;
 use crate::model::order::{Order, Position};
 use crate::model::record::{Change, Op};
 use crate::model::work::count_step;
@@ -42,7 +43,7 @@ impl<'a> Run<'a> {
         Ok(Change { rank: self.order.rank(record.pair.key()), record })
     }
 
-    pub(crate) fn seek(mut self, start: Position<'_>) -> Self {
+    pub(super) fn seek(mut self, start: Position<'_>) -> Self {
         let coarse_rank = SortItem::new(start.rank, 0).coarse_rank();
         let first = self.items.partition_point(|&item| match item.coarse_rank() {
             rank if rank != coarse_rank => rank < coarse_rank,
@@ -50,6 +51,24 @@ impl<'a> Run<'a> {
         });
         self.items = &self.items[first..];
         self
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// The place of the record that lies `count` before `end`, or else of the first if that lies before.
+    pub(crate) fn step_back(
+        &self,
+        end: Option<Start<'_>>,
+        count: usize,
+    ) -> Result<Option<Start<'a>>> {
+        let is_before = |&item: &SortItem| {
+            end.is_none_or(|end| self.change(item).is_ok_and(|change| change.place() < end))
+        };
+        let before = &self.items[..self.items.partition_point(is_before)];
+        let item = before.get(before.len().saturating_sub(count));
+        item.map(|&item| self.change(item).map(Change::place)).transpose()
     }
 
     /// Passes over the front key's members below `member`.
@@ -154,7 +173,7 @@ impl<'a> Overlay<'a> {
 /// Yields what an [`Overlay`] does, and among that some *void* changes, which have no effect: they
 /// lie outside the offsets that count, or a later removal of their set has undone them. In return
 /// no step takes long.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Subjects<'a> {
     /// Oldest first.
     runs: Vec<Run<'a>>,
@@ -182,10 +201,10 @@ impl<'a> Subjects<'a> {
         self.current
     }
 
-    /// What the current change does, or `None` if it is void.
+    /// Whether there is a current change, and it has no effect.
     #[inline(always)]
-    pub(crate) fn effect(&self) -> Option<Op> {
-        self.current.filter(|_| !self.is_void).map(|change| change.record.op)
+    pub(crate) fn is_void(&self) -> bool {
+        self.is_void
     }
 
     /// The member of `key` that the current change is to, if it is to one.

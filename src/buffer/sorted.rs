@@ -109,7 +109,7 @@ impl Sorted {
     pub(crate) fn runs<'a>(
         &'a self,
         table: TableId,
-        start: Position<'a>,
+        start: Position<'_>,
         offsets: Range<u32>,
     ) -> impl Iterator<Item = Run<'a>> {
         let (wanted, order) = (offsets.clone(), table.order(&self.hasher));

@@ -120,7 +120,10 @@ impl Journal {
     pub(crate) fn install(&self, base: Arc<Base>, change: RootChange) {
         let mut state = self.lock();
         if !matches!(change, RootChange::MergedUnbuffered(_)) {
-            base.succeed(&state.base, state.frozen.as_ref().map(|frozen| frozen.log.end()));
+            // The root that starts a log merges nothing, although its list of tables may be new.
+            let merging =
+                state.frozen.as_ref().filter(|_| !matches!(change, RootChange::Started(..)));
+            base.succeed(&state.base, merging.map(|frozen| frozen.log.end()));
         }
         match change {
             RootChange::None => {}

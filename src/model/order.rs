@@ -144,10 +144,6 @@ impl<'a> Span<'a> {
         Self { start, end: None }
     }
 
-    pub(crate) fn overlaps(self, other: Span<'_>) -> bool {
-        self.start.is_before(other.end) && other.start.is_before(self.end)
-    }
-
     #[inline]
     pub(crate) fn last_rank(self) -> u64 {
         self.end.map_or(u64::MAX, |end| end.rank.saturating_sub(end.key.is_empty().into()))

@@ -9,6 +9,7 @@
 
 use crate::model::error::Result;
 use crate::model::limits::{MAX_KEY_BYTES, MAX_MULTIMAP_VALUE_BYTES, MAX_VALUE_BYTES, check_size};
+use crate::model::mark::Start;
 use crate::model::order::Position;
 use crate::model::table_id::TableId;
 
@@ -288,5 +289,10 @@ impl<'a> Change<'a> {
     #[inline(always)]
     pub(crate) fn position(self) -> Position<'a> {
         Position { rank: self.rank, key: self.record.pair.key() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn place(self) -> Start<'a> {
+        Start { at: self.position(), member: self.record.member().unwrap_or_default() }
     }
 }

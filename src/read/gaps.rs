@@ -1,149 +1,82 @@
-//! Sparing scans the changes that leave no entry: removals, and records that a snapshot cannot see.
+//! Sparing scans what leaves no entry: removals, tombstones, and records that a snapshot cannot see.
 //!
-//! A scan that has stepped over many of them in a row notes the stretch as a *gap*. A later scan
+//! A cursor that has stepped over many of them in a row notes the stretch as a *gap*. A later one
 //! that comes into the gap reads there only the records that were logged since, and no pages. So
 //! each such change is stepped over about as often as it is sorted.
 
 use super::{Start, View};
-use crate::buffer::{Buffer, Gap};
+use crate::buffer::Gap;
 use crate::model::mark::Mark;
 use crate::model::order::Position;
-use crate::model::record::Op;
-use crate::pager::ValueRef;
-use crate::tree::{Flow, Stop};
+use crate::tree::Stop;
+use crate::wal::Lsn;
 
-/// After each so many steps without an entry, a scan looks for a known gap. Most scans never do.
+/// After each so many steps without an entry, a cursor looks for a known gap. Most never do.
 const STEPS_PER_LOOK: usize = 16;
 /// A stretch is noted if it took this many steps, even with the gaps that were known.
 const LEAST_STEPS_PER_GAP: usize = 2 * STEPS_PER_LOOK;
 
-/// Passes a scan's entries on to `visit`, and keeps track of the stretch since the last one.
-pub(super) struct GapTracker<'a, V> {
-    stretch: Stretch<'a>,
-    visit: &'a mut V,
+impl View<'_> {
+    /// A known gap that holds `place`, and the point in the logs up to which it is empty.
+    pub(super) fn known_gap(&self, place: Start<'_>) -> Option<(Lsn, Gap)> {
+        self.newest_first().find_map(|buffer| {
+            let gap = buffer.gap_around(self.table.id, buffer.offsets(&self.span).end, place)?;
+            Some((buffer.lsn(gap.offset), gap))
+        })
+    }
 }
 
-/// The part of a scan since its last entry.
-struct Stretch<'a> {
-    view: &'a View<'a>,
-    /// Where the scan ends.
-    end: Option<Position<'a>>,
+/// The part of a cursor's way since its last entry.
+#[derive(Default)]
+pub(super) struct Stretch {
     step_count: usize,
     /// The place of the first look for a gap.
     start: Option<Mark>,
-    /// The rest of a known gap that the scan has stopped in, with the buffer that knows it.
-    entered: Option<(&'a Buffer, Gap)>,
-    is_in_gap: bool,
+    /// Where the last gap that the cursor found ends.
+    crossed: Option<Mark>,
 }
 
-impl<'a, V: FnMut(&[u8], &[u8]) -> Flow> GapTracker<'a, V> {
-    /// Visits the entries from `start` to `end`. Outside the known gaps they come from `weave`,
-    /// which scans from where it is told and reports each step to the tracker.
-    pub(super) fn scan(
-        view: &'a View<'a>,
-        (start, end): (Start<'_>, Option<Position<'a>>),
-        visit: &'a mut V,
-        mut weave: impl FnMut(Start<'_>, &mut Self) -> Flow,
-    ) -> Flow {
-        let stretch =
-            Stretch { view, end, step_count: 0, start: None, entered: None, is_in_gap: false };
-        let mut tracker = Self { stretch, visit };
-        let mut flow = weave(start, &mut tracker);
-        while let Some((buffer, gap)) = tracker.stretch.entered.take() {
-            tracker.cross(buffer, &gap)?;
-            flow = match gap.end.as_ref().map(Mark::start).filter(|rest| rest.at.is_before(end)) {
-                Some(rest) if tracker.stretch.enter_gap(rest) => {
-                    // Gaps that touch are worth joining.
-                    tracker.stretch.step_count += STEPS_PER_LOOK;
-                    Ok(())
-                }
-                Some(rest) => weave(rest, &mut tracker),
-                None => Ok(()),
-            };
-        }
-        flow.map(|()| tracker.stretch.finish(end.map(Start::from)))
-    }
-
-    /// Visits what has been put into `gap` since it was found empty.
-    #[inline(never)]
-    fn cross(&mut self, buffer: &Buffer, gap: &Gap) -> Flow {
-        let (Stretch { view, end, .. }, start) = (&self.stretch, gap.start.start());
-        let (view, end) = (*view, *end);
-        let since = buffer.lsn(gap.offset).max(view.span.start)..view.span.end;
-        self.stretch.is_in_gap = true;
-        view.with_subjects(&since, start.at, |mut changes| {
-            if !start.member.is_empty() {
-                changes.enter_set(start.at, start.member)?;
-            }
-            while let Some(change) = changes.current() {
-                let member = change.record.member().unwrap_or_default();
-                let place = Start { at: change.position(), member };
-                match changes.effect() {
-                    _ if !gap.ends_after(place) || !place.at.is_before(end) => break,
-                    Some(Op::Insert | Op::AddMember) => {
-                        self.entry(place.at.key, change.record.pair.value())?
-                    }
-                    Some(Op::InsertLong) => {
-                        let value = ValueRef::parse(change.record.pair.value());
-                        self.entry(place.at.key, &view.base.pages.read_long(value)?)?
-                    }
-                    _ => self.no_entry(place)?,
-                }
-                changes.advance()?;
-            }
-            self.stretch.is_in_gap = false;
-            Ok(())
-        })
-    }
-
+impl Stretch {
     #[inline(always)]
-    pub(super) fn entry(&mut self, key: &[u8], value: &[u8]) -> Flow {
-        if self.stretch.step_count > 0 {
-            self.stretch.finish_at_entry(key, value);
-        }
-        (self.visit)(key, value)
+    pub(super) fn has_steps(&self) -> bool {
+        self.step_count > 0
     }
 
-    /// Reports a change that gives no entry. All entries before `place` must have been reported.
-    /// Stops the scan if it has come into a known gap.
-    #[inline]
-    pub(super) fn no_entry(&mut self, place: Start<'_>) -> Flow {
-        let stretch = &mut self.stretch;
-        stretch.step_count += 1;
-        if stretch.step_count.is_multiple_of(STEPS_PER_LOOK) {
-            stretch.start.get_or_insert_with(|| place.into());
-            if !stretch.is_in_gap && stretch.enter_gap(place) {
-                return Err(Stop::Satisfied);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Stretch<'_> {
-    /// Says whether a known gap holds `place`.
-    fn enter_gap(&mut self, place: Start<'_>) -> bool {
-        let view = self.view;
-        self.entered = view.newest_first().find_map(|buffer| {
-            let gap = buffer.gap_around(view.table.id, buffer.offsets(&view.span).end, place)?;
-            self.start.get_or_insert_with(|| place.into());
-            Some((buffer, Gap { start: place.into(), ..gap }))
-        });
-        self.entered.is_some()
+    /// Counts a step that gave no entry, and says whether to look for a gap there.
+    #[inline(always)]
+    pub(super) fn step(&mut self) -> bool {
+        self.step_count += 1;
+        self.step_count.is_multiple_of(STEPS_PER_LOOK)
     }
 
-    #[inline(never)]
-    fn finish_at_entry(&mut self, key: &[u8], value: &[u8]) {
-        match self.start {
-            Some(_) => self.finish(Some(self.view.place_of(key, value))),
-            None => self.step_count = 0,
-        }
+    /// Has the stretch start at `place`, unless it starts earlier.
+    pub(super) fn start_by(&mut self, place: Mark) {
+        self.start.get_or_insert(place);
     }
 
-    /// Ends the stretch before `end`, and notes it as a gap if that is worth while.
-    fn finish(&mut self, end: Option<Start<'_>>) {
-        let (view, step_count) = (self.view, std::mem::take(&mut self.step_count));
-        let Some(start) = self.start.take() else { return };
+    /// Takes note that one gap follows another at `place`. Such are worth joining.
+    pub(super) fn join(&mut self, place: Mark) {
+        self.step_count += STEPS_PER_LOOK;
+        self.start_by(place);
+    }
+
+    /// The known gap that holds `place`. Entries that are out of order cannot lead back into an earlier one.
+    pub(super) fn find_gap(&mut self, view: &View<'_>, place: Start<'_>) -> Option<(Lsn, Gap)> {
+        let is_ahead = self.crossed.as_ref().is_none_or(|crossed| crossed.start() <= place);
+        let (since, gap) = view.known_gap(place).filter(|_| is_ahead)?;
+        self.crossed.clone_from(&gap.end);
+        Some((since, gap))
+    }
+
+    /// Ends the stretch before `end`, and notes it as a gap of `view` if that is worth while.
+    pub(super) fn finish(
+        &mut self,
+        view: Option<&View<'_>>,
+        end: Option<Start<'_>>,
+        cursor_end: Option<Position<'_>>,
+    ) {
+        let step_count = std::mem::take(&mut self.step_count);
+        let (Some(start), Some(view)) = (self.start.take(), view) else { return };
         if step_count < LEAST_STEPS_PER_GAP || end.is_some_and(|end| end <= start.start()) {
             return;
         }
@@ -151,7 +84,7 @@ impl Stretch<'_> {
             // A transaction's gaps end with it. A scan without its writes notes those that last,
             // and may cost as much as this stretch did. Its errors are for whoever reads there.
             let mut entries = 0..step_count;
-            let _ = view.clone().with_own(None).scan(start.start(), self.end, &mut |_, _| {
+            let _ = view.clone().with_own(None).scan(start.start(), cursor_end, &mut |_, _| {
                 entries.next().map(drop).ok_or(Stop::Satisfied)
             });
         }

@@ -11,7 +11,7 @@ use super::{StoredTable, TableEdits, external, read_value};
 
 use crate::model::error::{Error, Result};
 use crate::model::limits::{MAX_NAME_BYTES, check_size};
-use crate::model::order::{Order, Span};
+use crate::model::order::{Order, Position, Span};
 use crate::model::record::{Op, put_record};
 use crate::model::table_id::TableId;
 use crate::pager::{PageReader, PageWriter, Zone};
@@ -28,7 +28,7 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(crate) fn load(pages: &PageReader, tree: Tree) -> Result<Self> {
         let mut tables: Vec<Arc<StoredTable>> = Vec::new();
-        finished(tree.scan(pages, Order::Bytes, Span::ALL, Span::ALL, &mut |entry| {
+        finished(tree.scan(pages, Order::Bytes, (Span::ALL, Position::START), &mut |entry| {
             let table = read_table(pages, entry)?
                 .filter(|table| tables.last().is_none_or(|last| last.id < table.id));
             tables.push(Arc::new(table.ok_or_else(|| pages.malformed(tree.top))?));

@@ -117,8 +117,8 @@ impl<'a> Set<'a> {
                 if first.is_empty() || member >= first { visit(member) } else { Ok(()) }
             }),
             Self::Large(set) => {
-                let wanted = Span::onward(Order::Bytes.position(first));
-                set.tree.scan(pages, Order::Bytes, Span::ALL, wanted, &mut |entry| {
+                let start = Order::Bytes.position(first);
+                set.tree.scan(pages, Order::Bytes, (Span::ALL, start), &mut |entry| {
                     visit(entry.pair.key())
                 })
             }

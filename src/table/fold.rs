@@ -21,7 +21,7 @@ impl Trees {
         }
         merge.give_up(self.overflow, span)?;
         let mut overflow = Cursor::new(merge.pages, merge.order, Check::Always);
-        overflow.enter(self.overflow, span, span);
+        overflow.enter(self.overflow, span, span.start, None);
         overflow.load().map_err(|gap| gap.cause)?;
         let pages = merge.pages;
         let mut folding = Folding { pages, trees: self, overflow, edits, order: Ordering::Equal };

@@ -27,7 +27,7 @@ pub(crate) mod walk;
 pub(crate) use address::{Bucket, BucketCount};
 pub(crate) use catalogue::{Catalogue, read_table};
 pub(crate) use changes::Changes;
-pub(crate) use cursor::BucketCursor;
+pub(crate) use cursor::{SetCursor, TableCursor};
 pub(crate) use directory::Directory;
 use edits::{TableEdits, stays_inline};
 pub(crate) use external::{LargeSet, Set, makes_sense, read_value, take_member};

@@ -1,4 +1,4 @@
-//! A bucket's two trees, and reading them as one.
+//! A bucket's two trees.
 //!
 //! Once a table has far outgrown the log, each checkpoint has a few changes for every leaf, and
 //! would rewrite the whole table for them. They go to a small *overflow* tree instead, which is
@@ -13,8 +13,8 @@
 use super::Set;
 use crate::model::error::Result;
 use crate::model::order::{Order, Span};
-use crate::pager::{Check, PageReader};
-use crate::tree::{Cursor, Entry, Flow, Stored, Tally, Tree, finished};
+use crate::pager::PageReader;
+use crate::tree::{Entry, Stored, Tally, Tree, finished};
 
 pub(super) const KEY_IN_BOTH: &str = "a key is stored twice";
 
@@ -58,40 +58,6 @@ impl Trees {
         (!second.is_empty() && !std::ptr::eq(tree, second)).then_some(second)
     }
 
-    /// Visits the `wanted` entries that readers see, in order.
-    #[inline]
-    pub(crate) fn scan(
-        self,
-        pages: &PageReader,
-        order: Order<'_>,
-        span: Span<'_>,
-        wanted: Span<'_>,
-        mut visit: impl FnMut(Entry<'_>) -> Flow,
-    ) -> Flow {
-        if self.overflow.is_empty() {
-            return self.main.scan(pages, order, span, wanted, &mut visit);
-        }
-        let mut overflow = Cursor::new(pages, order, Check::Once);
-        overflow.enter(self.overflow, span, wanted);
-        overflow.load().map_err(|gap| gap.cause)?;
-        // Visits the overflow up to an entry of the main tree, and then the newer of that key's two.
-        let mut catch_up = |mut main: Option<Entry<'_>>| {
-            let end = main.map(|entry| order.position(entry.pair.key())).or(wanted.end);
-            while let Some((at, entry)) = overflow.front_up_to(end) {
-                if Some(at) == end && main.take().is_none() {
-                    break;
-                }
-                if !entry.is_tombstone() {
-                    visit(entry)?;
-                }
-                overflow.advance().map_err(|gap| gap.cause)?;
-            }
-            main.map_or(Ok(()), &mut visit)
-        };
-        self.main.scan(pages, order, span, wanted, &mut |entry| catch_up(Some(entry)))?;
-        catch_up(None)
-    }
-
     /// Adds up the shadowed entries and the tombstones. Fails if any breaks the rules.
     pub(crate) fn hidden(
         self,
@@ -101,7 +67,7 @@ impl Trees {
         holds_sets: bool,
     ) -> Result<Hidden> {
         let mut hidden = Hidden::default();
-        finished(self.overflow.scan(pages, order, span, span, &mut |newer| {
+        finished(self.overflow.scan(pages, order, (span, span.start), &mut |newer| {
             let key = newer.pair.key();
             let older = self.main.find(pages, order, key)?;
             self.check_shadowing(pages, newer, older.as_ref().map(|older| older.is_external))?;

@@ -1,8 +1,8 @@
-//! Reading a tree in order: its entries, or its blocks.
+//! Walking over a tree's blocks, and how a visitor ends a scan.
 
-use super::{Entry, Node, Tally, Tree};
+use super::{Node, Tally, Tree};
 use crate::model::error::{Error, Result};
-use crate::model::order::{Order, Span};
+use crate::model::order::Span;
 use crate::pager::{Check, PageReader};
 
 /// Why a scan ends early.
@@ -37,53 +37,7 @@ pub(crate) struct Visited<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// A scan that has read this many leaves of a branch is taken to want the rest.
-const LEAVES_BEFORE_READAHEAD: usize = 2;
-
 impl Tree {
-    /// Visits the entries in `wanted`. The tree covers `span`.
-    pub(crate) fn scan(
-        self,
-        pages: &PageReader,
-        order: Order<'_>,
-        span: Span<'_>,
-        wanted: Span<'_>,
-        visit: &mut impl FnMut(Entry<'_>) -> Flow,
-    ) -> Flow {
-        if self.is_empty() {
-            return Ok(());
-        }
-        let block = pages.read(self.top, Check::Once)?;
-        let malformed = || pages.malformed(self.top);
-        let page = Node::parse(&block).ok_or_else(malformed)?;
-        let first = match self.height {
-            _ if wanted.start <= span.start => Some(0),
-            0 => page.seek(order, wanted.start),
-            _ => page.child_index(wanted.start),
-        };
-        let first = first.ok_or_else(malformed)?;
-        if self.height == 0 {
-            let end = match wanted.end {
-                Some(end) if end.is_before(span.end) => {
-                    page.seek(order, end).ok_or_else(malformed)?
-                }
-                _ => page.len(),
-            };
-            return (first..end).try_for_each(|n| visit(page.entry(n).ok_or_else(malformed)?));
-        }
-        for index in first..page.len() {
-            let (child, span) = page.child(index, self, span).ok_or_else(malformed)?;
-            if !span.start.is_before(wanted.end) {
-                break;
-            }
-            if child.height == 0 && index == first + LEAVES_BEFORE_READAHEAD {
-                pages.will_read((index..page.len()).filter_map(|index| page.child_block(index)));
-            }
-            child.scan(pages, order, span, wanted, visit)?;
-        }
-        Ok(())
-    }
-
     /// Visits every block, readable or not, parents first. The visitor says whether to go down.
     pub(crate) fn walk(
         self,

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use hashindex::kind::Multi;
+use hashindex::kind::{Multi, Ordered};
 use hashindex::limits::Geometry;
 use hashindex::{Batch, BulkOptions, Durability, Error, IfExists, Result, Value};
 
@@ -48,6 +48,23 @@ fn a_page_can_end_within_a_set() {
         );
         assert!(sets.get_all_after(set, value).map(Result::unwrap).eq(value + 1..720));
         assert_eq!(sets.iter_after(set).count(), 720 * (2 - at / 720));
+    }
+}
+
+#[test]
+fn long_values_and_large_sets_come_backward_too() {
+    let index = tiny_index();
+    let long = index.open_or_create_table::<Ordered<u8, Vec<u8>>>("long").unwrap();
+    let sets = index.open_or_create_table::<Multi<u8, u32>>("sets").unwrap();
+    let mut batch = Batch::new();
+    (0..20).for_each(|n| batch.table(&long).insert(n, vec![n; 20_000 * usize::from(n)]));
+    (0..20_000).for_each(|n| batch.table(&sets).insert(0, n));
+    index.commit(&batch).unwrap();
+    for _ in 0..2 {
+        let lens = long.range(1..).rev().map(|entry| entry.unwrap().1.len() / 20_000);
+        assert!(lens.eq((1..20).rev()));
+        assert!(sets.iter().rev().map(|entry| entry.unwrap().1).eq((0..20_000).rev()));
+        index.checkpoint().unwrap();
     }
 }
 

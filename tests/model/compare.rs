@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use hashindex::kind::{Fingerprints, Kind, Map, Multi, MultiValued, Ordered, SingleValued};
-use hashindex::{HashIndex, Iter, Snapshot, Table, Transaction, Values};
+use hashindex::{HashIndex, Result, Snapshot, Table, Transaction, Value, Values};
 
 use crate::common::model::{State, TableState};
 use crate::step::{Which, key_bytes};
@@ -177,7 +177,8 @@ impl Snapshots {
             let bounds = (Bound::Excluded(low.clone()), Bound::Included(high.clone()));
             let expected: Vec<_> =
                 all.iter().filter(|(key, _)| low < *key && *key <= high).cloned().collect();
-            assert!(collect(self.ordered.range(bounds)) == expected);
+            assert!(collect(self.ordered.range(bounds.clone())) == expected);
+            assert!(collect(self.ordered.range(bounds).rev()).iter().eq(expected.iter().rev()));
         }
     }
 }
@@ -202,7 +203,7 @@ fn keys_in(contents: &TableState) -> Vec<Vec<u8>> {
     keys
 }
 
-fn collect(entries: Iter) -> Vec<Pair> {
+fn collect(entries: impl Iterator<Item = Result<(Value, Value)>>) -> Vec<Pair> {
     entries.map(|entry| entry.map(|(key, value)| (key.into(), value.into())).unwrap()).collect()
 }
 
@@ -222,6 +223,15 @@ fn compare_scans<K: Kind>(table: &Snapshot<K>, contents: &TableState, which: Whi
         let page: Vec<Pair> = page.map(|(key, value)| (key.into(), value.into())).collect();
         assert!(page == found[at + 1..found.len().min(at + 21)], "{which:?}");
     }
+    let mut backward = collect(table.iter().rev());
+    backward.reverse();
+    assert!(found == backward, "{which:?}");
+    let mut both_ends = table.iter();
+    let mut front = collect(both_ends.by_ref().take(found.len() / 4));
+    let back = collect(both_ends.by_ref().rev().take(found.len() / 3));
+    front.extend(collect(both_ends.by_ref().take(found.len() / 5)));
+    both_ends.visit(|key, value| front.push((key.to_vec(), value.to_vec()))).unwrap();
+    assert!(front.iter().chain(back.iter().rev()).eq(&found), "{which:?}");
     compare_entries(found, contents, which);
 }
 

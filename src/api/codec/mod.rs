@@ -109,7 +109,7 @@ pub trait Codec: 'static {
 /// Implement this and [`Encode`] in place of `Codec` for a type that borrows from the file.
 pub trait Type: 'static {
     /// What a handle, a transaction or an iterator gives.
-    type Owned: Borrow<Self::Target>;
+    type Owned;
     /// What a snapshot's lookups give.
     type Borrowed<'a>: Borrow<Self::Target>;
     /// What visitors and predicates get a reference to.

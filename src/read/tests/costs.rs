@@ -95,6 +95,21 @@ fn emptying_a_stored_table_from_the_front_is_linear() {
 }
 
 #[test]
+fn emptying_a_table_from_the_back_is_linear() {
+    for is_stored in [false, true] {
+        assert_linear_on_both!(|table, rounds| {
+            fill(table, rounds);
+            if is_stored {
+                table.index().checkpoint().unwrap();
+            }
+            (0..rounds)
+                .for_each(|_| table.remove(table.iter().next_back().unwrap().unwrap().0).unwrap());
+            assert!(table.iter().next_back().is_none());
+        });
+    }
+}
+
+#[test]
 fn many_queues_in_ranges_of_one_table_are_linear() {
     assert_linear(|index, rounds| {
         let table = index.open_or_create_table::<Ordered>("table").unwrap();

@@ -1,48 +1,23 @@
-//! What a copy does about a block that it cannot read.
+//! What a salvage does about a block that it cannot read.
+
+use std::cell::RefCell;
 
 use crate::model::damage::{Affected, Damage, Place};
 use crate::model::error::{Error, Result};
-use crate::pager::{PageReader, ValueRef};
 use crate::tree::Gap;
 
-pub(super) enum Losses {
-    /// The copy fails.
-    Refused,
-    /// The copy goes on without what the block held.
-    Listed(Vec<Damage>),
-}
+/// What a salvage has gone on without.
+pub(super) struct Losses(pub(super) RefCell<Vec<Damage>>);
 
 impl Losses {
-    pub(super) fn note(&mut self, table: &str, gap: Gap) -> Result<()> {
-        let Self::Listed(list) = self else { return Err(gap.cause) };
+    pub(super) fn note(&self, table: &str, gap: Gap) -> Result<()> {
         let affects = Some(Affected { table: table.into(), hashes: gap.ranks });
         let damage = Damage { affects, ..as_damage(gap.cause, gap.block.place())? };
+        let mut list = self.0.borrow_mut();
         if !list.last_mut().is_some_and(|last| extend(last, &damage)) {
             list.push(damage);
         }
         Ok(())
-    }
-
-    /// Reads a long value ahead if the copy may go on without it. Once its writing has begun, it can no
-    /// longer be left out.
-    pub(super) fn check_ahead(
-        &self,
-        pages: &PageReader,
-        rank: u64,
-        value: ValueRef,
-    ) -> Result<(), Box<Gap>> {
-        let gap = |cause| Gap { block: value, ranks: rank..=rank, cause }.into();
-        match self {
-            Self::Refused => Ok(()),
-            Self::Listed(_) => pages.read_pieces(value, &mut |_| Ok(())).map_err(gap),
-        }
-    }
-
-    pub(super) fn into_list(self) -> Vec<Damage> {
-        match self {
-            Self::Refused => Vec::new(),
-            Self::Listed(list) => list,
-        }
     }
 }
 

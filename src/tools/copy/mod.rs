@@ -7,7 +7,6 @@ mod losses;
 mod pack;
 mod salvage;
 mod source;
-mod stored;
 
 use std::path::Path;
 
@@ -16,16 +15,14 @@ pub(crate) use pack::pack;
 pub use salvage::Salvage;
 pub(crate) use salvage::salvage;
 use source::Source;
-use stored::StoredChanges;
 
-use crate::buffer::{Overlay, Run};
 use crate::config::Config;
 use crate::journal::Capture;
 use crate::model::error::{Error, Result};
 use crate::model::limits::PAGE_BYTES;
 use crate::model::mark::Mark;
 use crate::model::table_id::TableId;
-use crate::read::{Version, View};
+use crate::read::{Layers, OnDamage, Version};
 use crate::storage::{IfExists, IndexFiles};
 use crate::store::NewFile;
 use crate::table::TableSize;
@@ -40,7 +37,7 @@ pub(crate) fn backup(
 ) -> Result<()> {
     let mut copy = version.begin_copy(files, config, path, if_exists)?;
     logs.iter().try_for_each(|(file, mark)| file.check(*mark))?;
-    version.copy_tables(until, &mut copy, &mut Losses::Refused)?;
+    version.copy_tables(until, &mut copy, None)?;
     copy.finish_closed(version.host_position(until)?)
 }
 
@@ -64,7 +61,7 @@ impl Version {
     }
 
     /// Returns the number of entries.
-    fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: &mut Losses) -> Result<u64> {
+    fn copy_tables(&self, until: Lsn, copy: &mut NewFile, losses: Option<&Losses>) -> Result<u64> {
         let (mut entries, end) = (0, self.base.pages.end());
         let tables = || self.base.catalogue.tables();
         let logged_pages = self.log_bytes() / PAGE_BYTES as u64;
@@ -78,35 +75,32 @@ impl Version {
             let (types, secret) = (table.types.clone(), Some(table.fingerprint_secret));
             let id = copy.add_table(name, table.id.kind(), types, secret)?.id;
             let view = self.view(table.id, until)?;
-            entries += view.with_all_runs(|runs| copy_table(&view, &runs, (copy, id), losses))?;
+            let note = losses.map(|losses| move |gap| losses.note(name, gap));
+            entries +=
+                copy_table(&view.layers()?, (copy, id), note.as_ref().map(|note| note as _))?;
         }
         Ok(entries)
     }
 }
 
-/// Fills the table `id` of `copy` with what `view` has in its pages and in `runs`. Returns its length.
+/// Fills the table `id` of `copy` with what `layers` have. Returns its length.
 fn copy_table(
-    view: &View<'_>,
-    runs: &[Run<'_>],
+    layers: &Layers<'_>,
     (copy, id): (&mut NewFile, TableId),
-    losses: &mut Losses,
+    on_damage: OnDamage<'_>,
 ) -> Result<u64> {
+    let view = layers.view;
     let (first, size) = (Mark::first_of(0), TableSize::packed(view.table, view.base.pages.end()));
     // The weight errs low, as splitting the copy's buckets afterwards is cheap, and joining them is not.
-    let change_count = Overlay::new(runs.to_vec())?.most_changes() as u64;
-    let kept = size.scaled(view.table.len().saturating_sub(change_count), view.table.len());
-    copy.fill(id, kept.weight(), |table, pager, plan| {
-        if let Losses::Listed(_) = losses {
+    let kept_len = view.table.len().saturating_sub(layers.most_changes() as u64);
+    copy.fill(id, size.scaled(kept_len, view.table.len()).weight(), |table, pager, plan| {
+        if on_damage.is_some() {
             // One reader meets each loss once, and in order.
-            let stored = StoredChanges::new(view, first.start(), losses)?;
-            let mut source = Source::new(stored, Overlay::new(runs.to_vec())?)?;
+            let mut source = Source::new(layers, first.start(), on_damage)?;
             return table.merge(pager, plan, &mut source, u64::MAX);
         }
         let copied = table.merge_buckets(pager, plan, (first, size), |job, start| {
-            let mut losses = Losses::Refused;
-            let stored = StoredChanges::new(view, start, &mut losses)?;
-            let logged = runs.iter().map(|run| run.clone().seek(start.at)).collect();
-            job.merge(&mut Source::new(stored, Overlay::new(logged)?)?)
+            job.merge(&mut Source::new(layers, start, None)?)
         });
         copied.map(drop)
     })

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Losses, StoredChanges};
+use super::Source;
 use crate::model::error::Result;
 use crate::model::limits::PAGE_BYTES;
 use crate::model::mark::Mark;
@@ -27,6 +27,7 @@ pub(crate) fn pack(
     // The table may have been cleared since `published`.
     let old = table.clone();
     let view = View::of_pages(published, &old);
+    let layers = view.layers()?;
     let room_pages = plan.pause_at_pages.saturating_sub(pager.written_pages()).max(1);
     let size = TableSize::of(table, published.pages.end());
     table.merge_buckets(pager, plan, (start, size), |job, start| {
@@ -34,9 +35,8 @@ pub(crate) fn pack(
         if view.table.id.kind() == TableKind::Map {
             return job.rewrite();
         }
-        let mut losses = Losses::Refused;
         let mut slice = Slice {
-            stored: StoredChanges::new(&view, start, &mut losses)?,
+            stored: Source::new(&layers, start, None)?,
             room_bytes: room_pages.saturating_mul(PAGE_BYTES as u64),
         };
         Ok(job.merge(&mut slice)?.ending_at(slice.stored.current()))
@@ -45,7 +45,7 @@ pub(crate) fn pack(
 
 /// Ends early, as the merge itself pauses only between keys.
 struct Slice<'a> {
-    stored: StoredChanges<'a>,
+    stored: Source<'a>,
     room_bytes: u64,
 }
 

@@ -74,9 +74,9 @@ pub(crate) fn salvage(
 
     let config = Config { sync_host_log: None, ..config.clone() };
     let mut copy = version.begin_copy(&files, &config, new, if_exists)?;
-    let mut losses = Losses::Listed(report.missing_keys);
-    report.entries = version.copy_tables(Lsn::MAX, &mut copy, &mut losses)?;
-    report.missing_keys = losses.into_list();
+    let losses = Losses(report.missing_keys.into());
+    report.entries = version.copy_tables(Lsn::MAX, &mut copy, Some(&losses))?;
+    report.missing_keys = losses.0.into_inner();
     copy.finish_closed(report.host_position)?;
     Ok(report)
 }
@@ -91,7 +91,7 @@ impl Salvage {
 
     fn read_catalogue(&mut self, pages: &PageReader, root: &Root) -> Result<Catalogue> {
         let mut cursor = Cursor::new(pages, Order::Bytes, Check::Always);
-        cursor.enter(root.catalogue, Span::ALL, Span::ALL);
+        cursor.enter(root.catalogue, Span::ALL, Position::START, None);
         let mut default = StoredTable::new(TableId::DEFAULT, Some(""), 0);
         let mut named = Vec::new();
         while let Some(next) = next_table(&mut cursor, pages).transpose() {
@@ -187,9 +187,10 @@ fn next_table(
     cursor: &mut Cursor<'_>,
     pages: &PageReader,
 ) -> Result<Option<StoredTable>, Box<Gap>> {
-    let Some((Position { rank, .. }, entry)) = cursor.next()? else { return Ok(None) };
-    let table = read_table(pages, entry);
+    cursor.advance()?;
+    let Some((at, entry)) = cursor.front() else { return Ok(None) };
     let block = cursor.leaf_block();
-    let table = table.and_then(|table| table.ok_or_else(|| pages.malformed(block)));
-    table.map(Some).map_err(|cause| Gap { block: block.into(), ranks: rank..=rank, cause }.into())
+    let table =
+        read_table(pages, entry).and_then(|table| table.ok_or_else(|| pages.malformed(block)));
+    table.map(Some).map_err(|cause| Gap::at(block, at.rank, cause))
 }

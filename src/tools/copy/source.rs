@@ -1,81 +1,85 @@
-//! One table as a stream of changes: what its pages hold, under what its logs say.
+//! One table, as the changes that would make it again.
 
-use super::StoredChanges;
-use crate::buffer::Overlay;
 use crate::model::error::Result;
-use crate::model::order::Position;
-use crate::model::record::{Change, Op};
+use crate::model::record::{Change, Op, Pair, Record};
 use crate::pager::{PageWriter, ValueRef};
+use crate::read::{Current, Cursor, Layers, OnDamage, Purpose, Start, View};
 use crate::table::Changes;
+use crate::tree::Gap;
 
-/// Removals pass through, and find nothing to remove in the copy.
-pub(super) struct Source<'a, 'o> {
-    stored: StoredChanges<'a>,
-    logged: Overlay<'o>,
-    is_logged_next: bool,
-    /// Whether the next change points to a damaged value, and so counts as a removal.
-    is_lost: bool,
+/// A long value stays where it is until it is written.
+pub(super) struct Source<'a> {
+    view: &'a View<'a>,
+    cursor: Cursor<'a>,
+    on_damage: OnDamage<'a>,
+    /// The key and the member, if the cursor is in a stored set. A record has them side by side.
+    pair: Vec<u8>,
 }
 
-impl<'a, 'o> Source<'a, 'o> {
-    pub(super) fn new(stored: StoredChanges<'a>, logged: Overlay<'o>) -> Result<Self> {
-        let mut source = Self { stored, logged, is_logged_next: false, is_lost: false };
-        source.choose().map(|()| source)
+impl<'a> Source<'a> {
+    pub(super) fn new(
+        layers: &'a Layers<'a>,
+        start: Start<'_>,
+        on_damage: OnDamage<'a>,
+    ) -> Result<Self> {
+        let cursor = Cursor::new(layers, (start, None), Purpose::Copy(on_damage))?;
+        let mut source = Self { view: layers.view, cursor, on_damage, pair: Vec::new() };
+        source.prepare().map(|()| source)
     }
 
-    fn choose(&mut self) -> Result<()> {
-        self.is_logged_next = self.logged.current().is_some_and(|logged| {
-            self.stored.current().is_none_or(|stored| place(logged) <= place(stored))
-        });
-        self.is_lost = match self.logged_pointer() {
-            Some((rank, value)) => self.stored.is_lost(rank, value)?,
-            None => false,
-        };
+    /// Readies the cursor's entry to be given, or passes it if it is lost.
+    #[inline]
+    fn prepare(&mut self) -> Result<()> {
+        if let Some(Current::Member(Start { at, member })) = self.cursor.current() {
+            at.key.clone_into(&mut self.pair);
+            self.pair.extend_from_slice(member);
+        }
+        // Once its writing has begun, a long value can no longer be left out.
+        while let Some(on_damage) = self.on_damage
+            && let Some(Change { rank, record }) = self.current()
+            && record.op == Op::InsertSpilled
+            && let block = ValueRef::parse(record.pair.value())
+            && let Err(cause) = self.view.base.pages.read_pieces(block, &mut |_| Ok(()))
+        {
+            on_damage(Gap { block, ranks: rank..=rank, cause })?;
+            self.cursor.advance()?;
+        }
         Ok(())
     }
-
-    /// The rank and the value of the next change, if that is logged as a pointer.
-    fn logged_pointer(&self) -> Option<(u64, ValueRef)> {
-        let Change { rank, record } = self.logged.current().filter(|_| self.is_logged_next)?;
-        (record.op == Op::InsertLong).then(|| (rank, ValueRef::parse(record.pair.value())))
-    }
 }
 
-impl Changes for Source<'_, '_> {
+impl Changes for Source<'_> {
+    #[inline]
     fn current(&self) -> Option<Change<'_>> {
-        let mut change =
-            if self.is_logged_next { self.logged.current() } else { self.stored.current() }?;
-        if self.is_lost {
-            change.record.op = Op::Remove;
-        }
-        Some(change)
+        let (rank, op, pair) = match self.cursor.current()? {
+            Current::Logged(Change { rank, record }) if record.op == Op::InsertLong => {
+                (rank, Op::InsertSpilled, record.pair)
+            }
+            Current::Logged(change) => return Some(change),
+            Current::Stored(at, entry) if entry.is_external => {
+                (at.rank, Op::InsertSpilled, entry.pair)
+            }
+            Current::Stored(at, entry) => (at.rank, Op::Insert, entry.pair),
+            Current::Member(Start { at, .. }) => {
+                (at.rank, Op::AddMember, Pair { bytes: &self.pair, key_len: at.key.len() })
+            }
+        };
+        Some(Change { rank, record: Record { op, table: self.view.table.id, pair } })
     }
 
+    #[inline]
     fn advance(&mut self) -> Result<()> {
-        if let Some(logged) = self.logged.current().filter(|_| self.is_logged_next) {
-            let is_hidden = |stored: Change<'_>| match logged.record.op {
-                Op::Remove => stored.position() == logged.position(),
-                _ => place(stored) == place(logged),
-            };
-            while self.stored.current().is_some_and(is_hidden) {
-                self.stored.advance()?;
-            }
-            self.logged.advance()?;
-        } else {
-            self.stored.advance()?;
-        }
-        self.choose()
+        self.cursor.advance()?;
+        self.prepare()
     }
 
     fn write_value(&self, pager: &mut PageWriter) -> Result<ValueRef> {
-        match self.logged_pointer() {
-            Some((_, value)) => pager.copy_value(self.stored.pages(), value),
-            None if self.is_logged_next => self.logged.write_value(pager),
-            None => self.stored.write_value(pager),
+        let Record { op, pair, .. } = self.current().expect("a change is being applied").record;
+        match op {
+            Op::InsertSpilled => {
+                pager.copy_value(&self.view.base.pages, ValueRef::parse(pair.value()))
+            }
+            _ => pager.write_value(pair.value()),
         }
     }
-}
-
-fn place(change: Change<'_>) -> (Position<'_>, Option<&[u8]>) {
-    (change.position(), change.record.member())
 }
