@@ -173,15 +173,18 @@ impl Chunks {
     fn next<T>(
         &mut self,
         is_of_set: bool,
-        decode: impl FnOnce((&[u8], Cow<'_, [u8]>)) -> Result<T>,
+        decode: impl FnOnce(&[u8], Cow<'_, [u8]>) -> Result<T>,
     ) -> Option<Result<T>> {
         if self.front.is_empty()
             && let Err(error) = self.refill_front(is_of_set)
         {
             return Some(Err(self.fail(error)));
         }
-        let decoded = decode(self.front.pop_front()?);
-        Some(decoded.map_err(|error| self.fail(error)))
+        let (key, value) = self.front.pop_front()?;
+        match decode(key, value) {
+            Ok(item) => Some(Ok(item)),
+            Err(error) => Some(Err(self.fail(error))),
+        }
     }
 }
 
@@ -284,9 +287,13 @@ impl<K: Type, V: Type> Iter<K, V> {
 impl<K: Type, V: Type> Iterator for Iter<K, V> {
     type Item = Result<(K::Owned, V::Owned)>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next(false, Self::decode)
+        self.0.next(
+            false,
+            #[inline(always)]
+            |key, value| Self::decode((key, value)),
+        )
     }
 
     fn last(mut self) -> Option<Self::Item> {
@@ -328,7 +335,11 @@ impl<V: Type> Iterator for Values<V> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next(true, |(_, value)| owned::<V>(value))
+        self.0.next(
+            true,
+            #[inline(always)]
+            |_, value| owned::<V>(value),
+        )
     }
 }
 

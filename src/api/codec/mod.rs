@@ -201,7 +201,7 @@ pub(crate) fn borrowed<'a, T: Type>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<T
 
 #[inline(always)]
 pub(crate) fn owned<'a, T: Type>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<T::Owned> {
-    borrowed::<T>(bytes).map(T::into_owned)
+    Ok(T::into_owned(borrowed::<T>(bytes)?))
 }
 
 /// Shows `visit` an entry as its types.
