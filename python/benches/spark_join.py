@@ -2,14 +2,14 @@
 
 `prepare` writes the same rows as a sharded index and as a bucketed, sorted Parquet table. `join`
 joins random probes with them in turns, reads every column of the result, and checks that all the
-ways agree.
+ways agree. Its first round starts the Python workers and Java's compiler, and is not counted.
 """
 
 import argparse
 import os
+import shutil
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -78,27 +78,28 @@ def join(spark, folder, shards, rounds, names):
         spark.read.schema(SCHEMA).parquet(str(folder / "bucketed")),
     )
     probes, index = spark.read.parquet(str(folder / "probes")), folder / "index"
-    with tempfile.TemporaryDirectory(dir=folder) as cache:
-        ways = {
-            "in-place": lambda: lookup_join(probes, index, on="id"),
-            "cached": lambda: lookup_join(probes, index, on="id", cache_dir=cache),
-            "bucketed-merge": lambda: probes.hint("merge").join(bucketed, "id"),
-            "bucketed-hash": lambda: probes.hint("shuffle_hash").join(bucketed, "id"),
-            "broadcast": lambda: F.broadcast(probes).join(plain, "id"),
-            "unbucketed-merge": lambda: probes.hint("merge").join(plain, "id"),
-        }
-        digest = [F.count("*"), F.bit_xor(F.xxhash64("id", "event", "name"))]
-        times, digests = {name: [] for name in names or ways}, set()
-        for _ in range(rounds):
-            for name, taken in times.items():
-                found, seconds = timed(lambda way=ways[name]: way().agg(*digest).collect()[0])
-                digests.add(found)
-                taken.append(seconds)
-                print(f"{name}: {seconds:.2f} s", file=sys.stderr, flush=True)
+    cache = folder / "cache"
+    ways = {
+        "bucketed-merge": lambda: probes.hint("merge").join(bucketed, "id"),
+        "bucketed-hash": lambda: probes.hint("shuffle_hash").join(bucketed, "id"),
+        "broadcast": lambda: F.broadcast(probes).join(plain, "id"),
+        "empty-cache": lambda: lookup_join(probes, index, on="id", cache_dir=cache),
+        "full-cache": lambda: lookup_join(probes, index, on="id", cache_dir=cache),
+        "in-place": lambda: lookup_join(probes, index, on="id"),
+    }
+    digest = [F.count("*"), F.bit_xor(F.xxhash64("id", "event", "name"))]
+    times, digests = {name: [] for name in names or ways}, set()
+    for _ in range(1 + rounds):
+        for name, taken in times.items():
+            found, seconds = timed(lambda way=ways[name]: way().agg(*digest).collect()[0])
+            digests.add(found)
+            taken.append(seconds)
+            print(f"{name}: {seconds:.2f} s", file=sys.stderr, flush=True)
+        shutil.rmtree(cache, ignore_errors=True)
     assert len(digests) == 1, digests
-    print("| Seconds | First join | Median of the rest |\n|---|---:|---:|")
-    for name, (first, *rest) in times.items():
-        print(f"| {name} | {first:.2f} | {statistics.median(rest):.2f} |")
+    print("| Join | Median seconds |\n|---|---:|")
+    for name, (_, *after_first) in times.items():
+        print(f"| {name} | {statistics.median(after_first):.2f} |")
 
 
 def main():
@@ -108,7 +109,7 @@ def main():
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--probes", type=int, default=1_000_000)
     parser.add_argument("--shards", type=int, default=8, help="and as many buckets")
-    parser.add_argument("--rounds", type=int, default=4, help="at least 2")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ways", nargs="+", help="the joins to run; by default all")
     arguments = parser.parse_args()
     with session(arguments.folder) as spark:
