@@ -41,6 +41,9 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "700",
         "spark.sql.session.timeZone": "Asia/Kolkata",
+        # A busy machine must not be taken for a lost executor.
+        "spark.worker.timeout": "600",
+        "spark.network.timeout": "600s",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
