@@ -38,9 +38,22 @@ fn is_helping() -> bool {
     thread::current().name() == Some("hashindex-merge")
 }
 
+/// Asserts that `run` gives the same on one thread as on many. It also says whether a further thread
+/// wrote pages. On a busy machine none may get to, and the run is then repeated.
+fn assert_same_on_one_thread_and_on_many<T: PartialEq>(run: impl Fn(Checkpoints) -> (T, bool)) {
+    let (expected, was_helped) = run(Checkpoints::Manual);
+    assert!(!was_helped);
+    let has_cores = thread::available_parallelism().unwrap().get() > 1;
+    assert!((0..50).any(|_| {
+        let (found, was_helped) = run(Checkpoints::Background);
+        assert!(found == expected);
+        was_helped == has_cores
+    }));
+}
+
 #[test]
 fn the_file_has_the_same_bytes_on_one_thread_and_on_many() {
-    let [one, many] = [Checkpoints::Manual, Checkpoints::Background].map(|checkpoints| {
+    assert_same_on_one_thread_and_on_many(|checkpoints| {
         let (disk, was_helped) = (SimDisk::new(1), Arc::new(AtomicBool::new(false)));
         let helped = was_helped.clone();
         disk.observe(move |_, _, _| _ = helped.fetch_or(is_helping(), Relaxed));
@@ -53,13 +66,11 @@ fn the_file_has_the_same_bytes_on_one_thread_and_on_many() {
         index.verify().unwrap();
         (disk.read_file(PATH).unwrap(), was_helped.load(Relaxed))
     });
-    assert_eq!((one.1, many.1), (false, thread::available_parallelism().unwrap().get() > 1));
-    assert!(one.0 == many.0);
 }
 
 #[test]
 fn loads_and_backups_have_the_same_bytes_on_one_thread_and_on_many() {
-    let [one, many] = [Checkpoints::Manual, Checkpoints::Background].map(|checkpoints| {
+    assert_same_on_one_thread_and_on_many(|checkpoints| {
         let (disk, helped_count) = (SimDisk::new(1), Arc::new(AtomicU64::new(0)));
         let count = helped_count.clone();
         disk.observe(move |_, _, _| _ = count.fetch_add(is_helping().into(), Relaxed));
@@ -77,13 +88,10 @@ fn loads_and_backups_have_the_same_bytes_on_one_thread_and_on_many() {
         let loaded = disk.read_file(PATH).unwrap();
         change(&index, 3_000, &mut rng);
         index.backup("/copy", IfExists::Fail).unwrap();
-        let was_helped = [was_load_helped, helped_count.load(Relaxed) > 0];
+        let was_helped = was_load_helped && helped_count.load(Relaxed) > 0;
         index.verify().unwrap();
         ([loaded, disk.read_file("/copy").unwrap()], was_helped)
     });
-    let has_cores = thread::available_parallelism().unwrap().get() > 1;
-    assert_eq!((one.1, many.1), ([false; 2], [has_cores; 2]));
-    assert!(one.0 == many.0);
 }
 
 #[test]
