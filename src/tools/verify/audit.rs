@@ -109,8 +109,8 @@ impl<'a> Audit<'a> {
     pub(super) fn logged_values(&mut self, version: &Version, until: Lsn) -> Result<()> {
         let loans = match self.pages.read_free_map(self.base.root.free_map) {
             // The check of the pages has noted this.
-            Err(Error::Damaged(_)) => return Ok(()),
-            map => map?.loans,
+            Err(Error::Damaged(_)) => None,
+            map => Some(map?.loans),
         };
         // A checkpoint that is under way has put some of them into the trees, whose damage is known.
         let known: HashSet<_> = self.found.iter().filter_map(first_page_and_rank).collect();
@@ -125,7 +125,8 @@ impl<'a> Audit<'a> {
                 let name = table.and_then(|table| table.name.as_deref());
                 self.affects =
                     name.map(|name| Affected { table: name.into(), hashes: rank..=rank });
-                if !loans.covers(buffer.lsn(0).generation(), &value.pages()) {
+                let generation = buffer.lsn(0).generation();
+                if loans.as_ref().is_some_and(|loans| !loans.covers(generation, &value.pages())) {
                     self.note_pages(
                         value.pages(),
                         "a log points to it, but it is not lent to that log",

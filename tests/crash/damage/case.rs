@@ -143,7 +143,7 @@ impl<'a> Case<'a> {
             };
             ensure!(
                 !self.changes(bytes.clone()) || may_be_sound || reported.iter().any(accounts_for),
-                "page {page} is missing from {reported:?}"
+                "page {page}, which alone gives {alone:?}, is missing from {reported:?}"
             );
         }
         Ok(())
