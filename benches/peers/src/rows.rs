@@ -62,7 +62,7 @@ pub const ROWS: &[Row] = &[
     ("cycles", &[MILLION], &[Cycles], ALL),
     ("value-sizes", VALUE_SIZES, &[Build, Hit, Commits, Size], ALL),
     ("awkward-sizes", AWKWARD_SIZES, &[Size], WITH_BLOBS),
-    ("long-commits", LONG_VALUES, &[Growth], WITH_BLOBS),
+    ("long-commits", LONG_COMMITS, &[Growth], WITH_BLOBS),
     ("interfaces", &[MILLION], &[Hit, HitThroughHandle, Commits, FLUSHED[0]], ALL),
     ("interfaces", &[MILLION], &[Hit, HitThroughHandle], &[Positioned]),
 ];
@@ -114,7 +114,7 @@ const AWKWARD_SIZES: &[Workload] = &[
     of(8000, Shape::Bytes12300),
 ];
 /// Each is 100 MB, so that its turn of 400 MB takes several checkpoints, flushes or compactions.
-const LONG_VALUES: &[Workload] = &[
+const LONG_COMMITS: &[Workload] = &[
     of(48_000, Shape::HalfPage),
     of(8000, Shape::Bytes12300),
     of(1500, Shape::Kib64),
