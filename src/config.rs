@@ -231,6 +231,8 @@ fn capacity_within(memory_bytes: usize, is_mapped: bool) -> Load {
     // The rest is for the log's tail, the building and staging of pages, and the directory.
     let usable = memory_bytes - (memory_bytes / 4).min(16 << 20).max(memory_bytes / 16);
     if is_mapped {
+        // The shortcuts to branches take up to a thirty-second.
+        let usable = usable - memory_bytes / 32;
         return Load { log_bytes: usize::MAX, entries: usable / (2 * BYTES_PER_ENTRY) };
     }
     // Half of the budget is cache. Two logs are in memory, and half of one more while it grows.

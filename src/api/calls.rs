@@ -1,7 +1,8 @@
 //! The calls on one table, written once for the handle, the snapshot, the batch and the transaction.
 //!
 //! Each macro fills an `impl` block. A type that reads has the field `at`, and the methods `read`, which
-//! lends out its view, and `source`, for an iterator to keep. A type that writes has the method `write`.
+//! lends out its view, `look_up`, which is [`Version::look_up`](crate::read::Version::look_up) for it, and
+//! `source`, for an iterator to keep. A type that writes has the method `write`.
 
 /// The reads of every kind of table. `K` is the kind.
 macro_rules! reads {
@@ -95,10 +96,14 @@ macro_rules! value_reads {
             self.get_stored(encode(&key)?.as_ref())
         }
 
+        #[inline]
         fn get_stored(&self, key: &[u8]) -> Result<Option<$output>> {
-            self.read(
+            use $crate::codec::$decode as decode;
+            self.look_up(
+                key,
                 #[inline(always)]
-                |view| view.get(key)?.map($crate::codec::$decode::<K::Value>).transpose(),
+                |value| decode::<K::Value>(std::borrow::Cow::Borrowed(value)),
+                |view| view.get_in_full(key)?.map(decode::<K::Value>).transpose(),
             )
         }
 
@@ -120,11 +125,11 @@ macro_rules! value_reads {
             self.contains_stored(encode(&key)?.as_ref())
         }
 
+        #[inline]
         fn contains_stored(&self, key: &[u8]) -> Result<bool> {
-            self.read(
-                #[inline(always)]
-                |view| view.contains_key(key),
-            )
+            let found =
+                self.look_up(key, |_| Ok(()), |view| Ok(view.stored_or_buffered(key)?.map(drop)));
+            found.map(|found| found.is_some())
         }
     };
 }

@@ -57,6 +57,16 @@ impl<K: AnyKind> Snapshot<K> {
         read(&self.view()?)
     }
 
+    #[inline(always)]
+    fn look_up<'a, T>(
+        &'a self,
+        key: &[u8],
+        keep: impl FnOnce(&'a [u8]) -> Result<T>,
+        in_full: impl FnOnce(&View<'a>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.moment.version.look_up(self.at.id, key, keep, || self.read(in_full))
+    }
+
     fn source(&self) -> Source {
         let Moment { version, until } = self.moment.clone();
         Source { version, until, own: None, table: self.at.id }

@@ -77,6 +77,19 @@ impl<K: AnyKind> Table<K> {
         read(&version.view(self.at.id, version.visible())?)
     }
 
+    #[inline(always)]
+    fn look_up<T>(
+        &self,
+        key: &[u8],
+        keep: impl FnOnce(&[u8]) -> Result<T>,
+        in_full: impl FnOnce(&View<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let version = self.engine().journal().version();
+        version.look_up(self.at.id, key, keep, || {
+            in_full(&version.view(self.at.id, version.visible())?)
+        })
+    }
+
     fn source(&self) -> Source {
         let version = self.engine().journal().kept_version();
         Source { until: version.visible(), version, own: None, table: self.at.id }

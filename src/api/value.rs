@@ -43,6 +43,16 @@ impl From<&[u8]> for Value {
     #[inline(always)]
     fn from(source: &[u8]) -> Self {
         let mut bytes = [0; INLINE_BYTES];
+        // The commonest values are put together in registers, which spares a call and two copies.
+        if let (8..=16, Some(first), Some(last)) =
+            (source.len(), source.first_chunk::<8>(), source.last_chunk())
+        {
+            let rest = u64::from_le_bytes(*last).unbounded_shr(8 * (16 - source.len() as u32));
+            bytes[..8].copy_from_slice(first);
+            bytes[8..16].copy_from_slice(&rest.to_le_bytes());
+            return Self(Bytes::Inline { len: source.len() as u8, bytes });
+        }
+        let mut bytes = [0; INLINE_BYTES];
         match bytes.get_mut(..source.len()) {
             Some(target) => target.copy_from_slice(source),
             None => return Self(Bytes::Heap(source.to_vec())),

@@ -117,13 +117,16 @@ impl Follower<'_> {
         }
         root.check_length(pages.file())?;
         pages.set_end(root.end());
-        // The same catalogue and logs lead to the same pages, which need no second check.
-        if root.catalogue != present.root.catalogue
-            || root.first_generation != present.root.first_generation
-        {
-            pages.forget_all();
+        // The same catalogue and logs lead to the same pages, so all that lookups know of them holds.
+        let has_same_tables = root.catalogue == present.root.catalogue;
+        let has_same_logs = root.first_generation == present.root.first_generation;
+        if present.root.is_published() && !(has_same_tables && has_same_logs) {
+            pages.forget_free(root.free_map);
         }
-        let base = Base::load(root, pages)?;
+        let base = match has_same_tables {
+            true => Base::new(root, pages, present.stored().catalogue.clone()),
+            false => Base::load(root, pages)?,
+        };
         base.keep(pin);
         base.succeed(&present, Some(Lsn::MAX));
         Ok(Arc::new(base))

@@ -30,6 +30,20 @@ impl Hasher {
     pub(crate) fn hash(&self, bytes: &[u8]) -> u64 {
         xxh3_64_with_secret(bytes, &self.secret) & self.mask
     }
+
+    /// The same. The compiler inlines the hash only for a known length, so keys of one to three
+    /// words each get a copy.
+    #[inline(always)]
+    pub(crate) fn hash_inline(&self, bytes: &[u8]) -> u64 {
+        if let Some(word) = bytes.as_array::<8>() {
+            return self.hash(word);
+        }
+        match (bytes.as_array::<16>(), bytes.as_array::<24>()) {
+            (Some(words), _) => self.hash(words),
+            (_, Some(words)) => self.hash(words),
+            _ => self.hash(bytes),
+        }
+    }
 }
 
 /// The `number`th of the seeds that stem from `seed`.
@@ -174,13 +188,9 @@ impl<'a> OrderCheck<'a> {
 pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     match left.len() {
         len if len != right.len() => false,
-        8..=16 => {
-            left.first_chunk::<8>() == right.first_chunk::<8>()
-                && left.last_chunk::<8>() == right.last_chunk::<8>()
-        }
-        17..=32 => {
-            left.first_chunk::<16>() == right.first_chunk::<16>()
-                && left.last_chunk::<16>() == right.last_chunk::<16>()
+        len @ 8..=16 => left[..8] == right[..8] && left[len - 8..][..8] == right[len - 8..][..8],
+        len @ 17..=32 => {
+            left[..16] == right[..16] && left[len - 16..][..16] == right[len - 16..][..16]
         }
         _ => left == right,
     }

@@ -91,8 +91,12 @@ impl TableId {
 
     #[inline(always)]
     pub(crate) fn kind(self) -> TableKind {
-        use TableKind::{Fingerprints, Map, Multi, Ordered};
-        [Map, Multi, Fingerprints, Ordered][self.0 as usize % 4]
+        match self.0 % 4 {
+            0 => TableKind::Map,
+            1 => TableKind::Multi,
+            2 => TableKind::Fingerprints,
+            _ => TableKind::Ordered,
+        }
     }
 
     #[inline(always)]

@@ -40,6 +40,12 @@ impl CacheBudget {
     pub(crate) fn shared(bytes: usize) -> Self {
         Self { bytes: bytes as u64, shared: Some(Arc::default()) }
     }
+
+    /// What an index may spend on shortcuts where a map makes its cache needless. One that shares its
+    /// budget leaves as much for fifteen others.
+    pub(super) fn shortcut_bytes(&self) -> u64 {
+        self.bytes / 16 / if self.shared.is_some() { 16 } else { 1 }
+    }
 }
 
 #[derive(Clone)]

@@ -27,6 +27,7 @@ pub(crate) use cells::CellCounts;
 pub(crate) use extents::Extents;
 pub(crate) use free_map::FreeMap;
 pub(crate) use loans::Loans;
+pub(crate) use mapped::Mapped;
 pub(crate) use pages::{Check, PageReader};
 pub(crate) use relay::MOST_KEPT_PAGES;
 pub(crate) use space::Space;

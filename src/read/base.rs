@@ -1,6 +1,5 @@
 //! One root, opened: its pages and catalogue, its pin, and the watch on the file under it.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::host_position::KnownPositions;
@@ -20,8 +19,7 @@ pub(crate) struct Base {
     pub(crate) hasher: Hasher,
     pub(crate) merged_until: MergedUntil,
     pub(super) known_positions: KnownPositions,
-    /// The checksum that the file's first root had when the file was last found to be this index.
-    known_root_crc: AtomicU32,
+    /// Expects the checksum that the file's first root had when the file was last found to be this index.
     watch: Watch,
     /// Needed only where the writer is another handle.
     pin: OnceLock<Pin>,
@@ -40,7 +38,6 @@ impl Base {
             hasher: root.hasher(),
             merged_until: MergedUntil::of(&root),
             known_positions: KnownPositions::default(),
-            known_root_crc: crc.into(),
             pin: OnceLock::new(),
             stored: None,
         }
@@ -74,7 +71,13 @@ impl Base {
     /// each page that they fetch, and need no watch.
     #[inline(always)]
     pub(crate) fn check_readable(&self) -> Result<()> {
-        if self.watch.is_quiet() { Ok(()) } else { self.check_changed_file() }
+        if self.is_quiet() { Ok(()) } else { self.check_changed_file() }
+    }
+
+    /// Whether [`Self::check_readable`] passes without a closer look.
+    #[inline(always)]
+    pub(super) fn is_quiet(&self) -> bool {
+        self.watch.is_quiet()
     }
 
     /// Fails if the file has been overwritten in place, whichever way it is read.
@@ -85,8 +88,7 @@ impl Base {
         if self.pages.is_mapped() {
             return self.check_readable();
         }
-        let is_unchanged =
-            Root::stored_crc(self.pages.file())? == self.known_root_crc.load(Relaxed);
+        let is_unchanged = Root::stored_crc(self.pages.file())? == self.watch.expected();
         if is_unchanged { Ok(()) } else { self.check_changed_file() }
     }
 
@@ -100,7 +102,6 @@ impl Base {
         if self.watch.was_emptied() || !self.has_descendant_in_file()? {
             return Err(file.replaced());
         }
-        self.known_root_crc.store(crc, Relaxed);
         self.watch.expect(crc);
         Ok(())
     }

@@ -1,9 +1,7 @@
 //! Looking up keys: the buffers from newest to oldest, then the bucket, then one page.
 //!
-//! The usual way of a lookup is kept short, and free of errors and allocations. Functions named
-//! `quick_` take it, and give up where the answer takes more than mapped blocks that were checked before.
-
-use std::cell::Cell;
+//! Each lookup tries the [quick stage](super::quick) first. The functions here settle the rest: they
+//! can read, check and fail.
 
 use super::View;
 use super::version::Found;
@@ -12,13 +10,8 @@ use crate::model::error::Result;
 use crate::model::order::{Position, prefix_rank};
 use crate::model::record::{Op, Record};
 use crate::table::{Set, Trees, read_value};
-use crate::tree::{Entry, Expect, Fraction, Quick, Stored};
+use crate::tree::{Entry, Fraction, Stored};
 use crate::wal::Lsn;
-
-thread_local! {
-    /// Hits and misses come in runs, so the last lookup says what to expect of the next.
-    static EXPECTED: Cell<Expect> = const { Cell::new(Expect::Hit) };
-}
 
 /// A key, with what is derived from it.
 #[derive(Clone, Copy)]
@@ -59,144 +52,63 @@ impl<'a> View<'a> {
         Ok(None)
     }
 
-    #[inline(always)]
     pub(crate) fn bucket_for(&self, rank: u64) -> Result<(Trees, Fraction)> {
         let bucket = self.table.directory.count().bucket_of(rank);
         Ok((self.table.directory.trees(&self.base.pages, bucket)?, bucket.fraction(rank)))
     }
 
-    #[inline(always)]
-    pub(crate) fn quick_bucket(&self, rank: u64) -> Option<(&'a Trees, Fraction)> {
-        let bucket = self.table.directory.count().bucket_of(rank);
-        Some((self.table.directory.loaded_trees(bucket)?, bucket.fraction(rank)))
-    }
-
-    #[inline(always)]
-    fn quick_entry(&self, at: Position<'_>) -> Quick<'a> {
-        if !self.order().is_hash() {
-            return Quick::Unchecked;
-        }
-        let Some((trees, fraction)) = self.quick_bucket(at.rank) else { return Quick::Unchecked };
-        let (pages, expect) = (&self.base.pages, EXPECTED.get());
-        let mut tree = trees.first();
-        loop {
-            let Some(branch) = tree.quick_branch(pages, fraction) else { return Quick::Unchecked };
-            let Some(listed) = branch.listed(at.rank) else { return Quick::Unchecked };
-            if expect == Expect::Hit {
-                listed.prefetch_guess(pages, at.rank);
-            }
-            match listed.quick_find(pages, at, expect) {
-                Quick::Found(entry) if entry.is_tombstone() => return Quick::Absent,
-                Quick::Found(entry) => {
-                    EXPECTED.set(Expect::Hit);
-                    return Quick::Found(entry);
-                }
-                Quick::Absent => {}
-                Quick::Unchecked => return Quick::Unchecked,
-            }
-            let Some(next) = trees.after(tree) else {
-                EXPECTED.set(Expect::Miss);
-                return Quick::Absent;
-            };
-            tree = next;
-        }
-    }
-
     /// What the pages hold, whatever the buffers do.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stored(&self, at: Position<'_>) -> Result<Option<Stored<'a>>> {
-        match self.quick_entry(at) {
-            Quick::Found(entry) => Ok(Some(entry.into())),
-            Quick::Absent => Ok(None),
-            Quick::Unchecked => self.stored_in_full(at),
+        // A B-tree's quick stage needs no hash, and in any other table the rank is the hash.
+        match self.quick_stored(at.key, at.rank) {
+            Ok(value) => Ok(Some(Stored { bytes: value.into(), is_external: false })),
+            Err(not_found) => not_found.settle(|| self.stored_in_full(at)),
         }
     }
 
     #[inline(never)]
     fn stored_in_full(&self, at: Position<'_>) -> Result<Option<Stored<'a>>> {
-        let (pages, (trees, fraction)) = (&self.base.pages, self.bucket_for(at.rank)?);
+        let (pages, order) = (&self.base.pages, self.order());
+        let (trees, fraction) = self.bucket_for(at.rank)?;
         for tree in std::iter::successors(Some(trees.first()), |tree| trees.after(tree)) {
-            let found = tree.leaf_for(pages, at, fraction)?.find(pages, self.order(), at)?;
-            if let Some(found) = found {
+            if let Some(found) = tree.leaf_for(pages, at, fraction)?.find(pages, order, at)? {
                 return Ok(Some(found).filter(|found| !found.is_tombstone()));
             }
         }
         Ok(None)
     }
 
-    /// The quick stage of a lookup: `ask_pages` settles it, unless a buffer may have the key.
-    #[inline(always)]
-    fn quick_look_up(
-        &self,
-        key: &[u8],
-        hash: u64,
-        ask_pages: impl FnOnce() -> Quick<'a>,
-    ) -> Quick<'a> {
-        if self.may_be_buffered(&Probe::key(self.table.id, key, hash)) {
-            return Quick::Unchecked;
+    /// Settles any lookup in a table of single values. Does not read a long one.
+    #[inline]
+    pub(crate) fn stored_or_buffered(&self, key: &[u8]) -> Result<Option<Stored<'a>>> {
+        let LookupKey { at, probe } = self.sought(key);
+        if !self.may_be_buffered(&probe) {
+            return self.stored_in_full(at);
         }
-        ask_pages()
-    }
-
-    /// The stage that settles any lookup in a table of single values.
-    #[inline(always)]
-    fn look_up_in_full(&self, key: &[u8], hash: u64) -> Result<Option<Stored<'a>>> {
-        let LookupKey { at, probe } = self.sought_by_hash(key, hash);
-        match self.buffered(&probe)? {
+        match self.search_buffers(&probe)? {
             Some((_, Record { op, pair, .. })) => {
                 let is_external = op == Op::InsertLong;
                 Ok(op.sets_value().then(|| Entry { pair, is_external }.into()))
             }
-            None => self.stored_in_full(at),
+            None => self.stored(at),
         }
     }
 
-    #[inline(always)]
     pub(crate) fn get(&self, key: &[u8]) -> Result<Found<'a>> {
-        let hash = self.base.hasher.hash(key);
-        self.get_through(
-            key,
-            hash,
-            #[inline(always)]
-            || self.quick_entry(Position { rank: hash, key }),
-        )
-    }
-
-    /// The value of `key`, where `ask_pages` is the quick way to what the pages hold for it.
-    #[inline(always)]
-    pub(super) fn get_through(
-        &self,
-        key: &[u8],
-        hash: u64,
-        ask_pages: impl FnOnce() -> Quick<'a>,
-    ) -> Result<Found<'a>> {
-        match self.quick_look_up(key, hash, ask_pages) {
-            Quick::Found(Entry { pair, is_external: false }) => Ok(Some(pair.value().into())),
-            Quick::Absent => Ok(None),
-            _ => self.get_in_full(key, hash),
-        }
+        self.look_up(key, |value| Ok(value.into()), || self.get_in_full(key))
     }
 
     #[inline(never)]
-    fn get_in_full(&self, key: &[u8], hash: u64) -> Result<Found<'a>> {
-        let stored = self.look_up_in_full(key, hash)?;
+    pub(crate) fn get_in_full(&self, key: &[u8]) -> Result<Found<'a>> {
+        let stored = self.stored_or_buffered(key)?;
         stored.map(|stored| read_value(&self.base.pages, stored)).transpose()
     }
 
     /// For a table of single values. Does not read a long one.
-    #[inline(always)]
     pub(crate) fn contains_key(&self, key: &[u8]) -> Result<bool> {
-        let hash = self.base.hasher.hash(key);
-        match self.quick_look_up(
-            key,
-            hash,
-            #[inline(always)]
-            || self.quick_entry(Position { rank: hash, key }),
-        ) {
-            Quick::Found(_) => Ok(true),
-            Quick::Absent => Ok(false),
-            Quick::Unchecked => Ok(self.look_up_in_full(key, hash)?.is_some()),
-        }
+        let in_full = || Ok(self.stored_or_buffered(key)?.map(drop));
+        Ok(self.look_up(key, |_| Ok(()), in_full)?.is_some())
     }
 
     /// For a table of sets.

@@ -11,8 +11,8 @@ use super::version::Found;
 use crate::buffer::Probe;
 use crate::model::error::Result;
 use crate::model::order::Order;
-use crate::table::{BucketCount, Trees};
-use crate::tree::{Expect, Fraction, Leaf, Quick, Tree};
+use crate::pager::Mapped;
+use crate::tree::{Expect, NotFound, Search};
 
 const GROUP_KEYS: usize = 32;
 
@@ -21,35 +21,8 @@ struct Hashed<K> {
     key: K,
 }
 
-/// Where the search for a [`Lead`] starts.
-struct Descent<'a> {
-    tree: &'a Tree,
-    fraction: Fraction,
-    is_last: bool,
-}
-
-impl<'a> Descent<'a> {
-    #[inline(always)]
-    fn first((trees, fraction): (&'a Trees, Fraction)) -> Self {
-        Self { tree: trees.first(), fraction, is_last: trees.after(trees.first()).is_none() }
-    }
-
-    #[inline(always)]
-    fn second((trees, fraction): (&'a Trees, Fraction)) -> Option<Self> {
-        let tree = trees.after(trees.first())?;
-        Some(Self { tree, fraction, is_last: trees.after(tree).is_none() })
-    }
-}
-
-/// The first leaf that may hold a key.
-#[derive(Clone, Copy)]
-struct Lead {
-    leaf: Leaf,
-    /// No other may.
-    is_last: bool,
-}
-
-type Leads = [Option<Lead>; GROUP_KEYS];
+/// What the pages hold for each key of a group.
+type Outcomes<'a> = [Search<&'a [u8]>; GROUP_KEYS];
 
 impl<'a> View<'a> {
     /// What `keep` makes of each key's value, in the keys' order.
@@ -92,89 +65,83 @@ impl<'a> View<'a> {
                 buffer.prefetch(&Probe::key(self.table.id, &[], *hash));
             }
         }
-        let leads = match self.order() {
-            _ if !self.base.pages.is_mapped() => [None; GROUP_KEYS],
-            Order::Hash(_) => self.guided_leads(group, expect),
-            Order::Bytes => self.plain_leads(group),
-        };
-        for (Hashed { hash, key }, lead) in group.iter().zip(&leads) {
-            let (key, hash) = (key.as_ref(), *hash);
-            visit(self.get_through(
-                key,
-                hash,
-                #[inline(always)]
-                || self.follow(lead.as_ref(), key, hash),
-            )?);
+        let mut outcomes = [Err(NotFound::Unknown); GROUP_KEYS];
+        match (self.base.pages.mapped(), self.order()) {
+            (Some(map), Order::Hash(_)) => self.find_guided(map, group, expect, &mut outcomes),
+            (Some(map), Order::Bytes) => self.find_plain(map, group, &mut outcomes),
+            (None, _) => {}
+        }
+        for (Hashed { hash, key }, outcome) in group.iter().zip(&outcomes) {
+            visit(match self.check_unbuffered(*hash).and(*outcome) {
+                Ok(value) => Some(value.into()),
+                Err(not_found) => not_found.settle(|| self.get_in_full(key.as_ref()))?,
+            });
         }
         Ok(())
     }
 
+    /// Takes the steps of a single lookup, each for all keys.
     #[inline(always)]
-    fn follow(&self, lead: Option<&Lead>, key: &[u8], hash: u64) -> Quick<'a> {
-        let Some(Lead { leaf, is_last }) = lead else { return Quick::Unchecked };
-        match leaf.quick_find(&self.base.pages, self.order(), self.sought_by_hash(key, hash).at) {
-            Quick::Absent if !is_last => Quick::Unchecked,
-            Quick::Found(entry) if entry.is_tombstone() => Quick::Absent,
-            settled => settled,
-        }
-    }
-
-    #[inline(always)]
-    fn guided_leads(&self, group: &[Hashed<impl Sized>], expect: Expect) -> Leads {
-        let buckets: [_; GROUP_KEYS] = from_fn(|index| self.quick_bucket(group.get(index)?.hash));
-        let mut leads = self.leads_in(group, expect, |index| buckets[index].map(Descent::first));
-        let is_ruled_out = |lead: &Lead| !lead.is_last && lead.leaf.needed_block().is_none();
-        if leads.iter().flatten().any(is_ruled_out) {
-            let in_overflows = self.leads_in(group, expect, |index| {
-                Descent::second(leads[index].filter(is_ruled_out).and(buckets[index])?)
-            });
-            leads = from_fn(|index| in_overflows[index].or(leads[index]));
-        }
-        leads
-    }
-
-    /// Each key's leaf in the tree that `start_of` gives for its index.
-    #[inline(always)]
-    fn leads_in(
+    fn find_guided(
         &self,
-        group: &[Hashed<impl Sized>],
+        map: &'a Mapped,
+        group: &[Hashed<impl AsRef<[u8]>>],
         expect: Expect,
-        start_of: impl Fn(usize) -> Option<Descent<'a>>,
-    ) -> Leads {
-        let pages = &self.base.pages;
-        let mut branches = [None; GROUP_KEYS];
-        for (index, branch) in branches.iter_mut().enumerate() {
-            *branch = start_of(index).and_then(|Descent { tree, fraction, is_last }| {
-                let branch = tree.quick_branch(pages, fraction)?;
-                branch.prefetch_children();
-                Some((branch, is_last))
-            });
+        outcomes: &mut Outcomes<'a>,
+    ) {
+        let (pages, shortcuts) = (&self.base.pages, self.table.directory.shortcuts());
+        let hashes = || group.iter().map(|key| key.hash);
+        let mut places = [None; GROUP_KEYS];
+        for (places, hash) in places.iter_mut().zip(hashes()) {
+            *places = match shortcuts.get(hash) {
+                Some((bucket, fraction)) => bucket.places(map, fraction, hash),
+                None => (self.table.make_shortcut(pages, hash))
+                    .and_then(|(bucket, fraction)| bucket.places(map, fraction, hash)),
+            };
+            if let Some(places) = places {
+                places.prefetch();
+            }
         }
-        let mut listed = [None; GROUP_KEYS];
-        for ((listed, branch), Hashed { hash, .. }) in listed.iter_mut().zip(&branches).zip(group) {
-            *listed = branch.and_then(|(branch, is_last)| Some((branch.listed(*hash)?, is_last)));
+        // Reading a child again takes fewer instructions than keeping what was read.
+        for (places, hash) in places.iter().zip(hashes()) {
+            if let Some(places) = places
+                && let Some(leaves) = places.listed(hash)
+            {
+                leaves.prefetch_groups();
+                leaves.prefetch_tags();
+            }
         }
         let mut leads = [None; GROUP_KEYS];
-        for ((lead, listed), Hashed { hash, .. }) in leads.iter_mut().zip(&listed).zip(group) {
-            *lead =
-                listed.map(|(listed, is_last)| Lead { leaf: listed.leaf(*hash, expect), is_last });
+        for ((lead, places), hash) in leads.iter_mut().zip(&places).zip(hashes()) {
+            if let Some(places) = places
+                && let Some(leaves) = places.listed(hash)
+            {
+                *lead = leaves.lead(expect);
+            }
         }
-        // Apart, as a short loop keeps more of these under way at once.
-        leads.iter().flatten().for_each(|lead| lead.leaf.prefetch(pages));
-        leads
+        // A short loop keeps more of these under way at once.
+        for lead in leads.iter().flatten().filter(|lead| !lead.is_empty()) {
+            lead.prefetch(map);
+        }
+        for ((outcome, lead), Hashed { key, .. }) in outcomes.iter_mut().zip(&leads).zip(group) {
+            if let Some(lead) = lead {
+                *outcome = lead.follow(map, key.as_ref());
+            }
+        }
     }
 
-    /// For a B-tree, which has one bucket.
-    fn plain_leads(&self, group: &[Hashed<impl AsRef<[u8]>>]) -> Leads {
-        let is_whole = self.table.directory.count() == BucketCount::ONE;
-        let bucket = self.quick_bucket(0).filter(|_| is_whole);
-        let Some(Descent { tree, is_last, .. }) = bucket.map(Descent::first) else {
-            return [None; GROUP_KEYS];
-        };
-        let positions =
-            from_fn(|index| Some(self.order().position(group.get(index)?.key.as_ref())));
-        let leaves = tree.quick_leaves(&self.base.pages, positions);
-        leaves.map(|leaf| Some(Lead { leaf: leaf?, is_last }))
+    /// For a B-tree.
+    fn find_plain(
+        &self,
+        map: &'a Mapped,
+        group: &[Hashed<impl AsRef<[u8]>>],
+        outcomes: &mut Outcomes<'a>,
+    ) {
+        if let Some(tree) = self.table.directory.sole_tree() {
+            let positions =
+                from_fn(|index| Some(Order::Bytes.position(group.get(index)?.key.as_ref())));
+            *outcomes = tree.quick_find_all(map, positions);
+        }
     }
 
     /// Asks the disk for all of a group's branches at once, and then for all of its leaves. An

@@ -10,6 +10,7 @@ mod layers;
 mod lookup;
 mod lookup_many;
 mod merged;
+mod quick;
 mod scan;
 #[cfg(all(test, feature = "sim"))]
 mod tests;

@@ -47,13 +47,19 @@ impl Version {
     pub(crate) fn view(&self, table: TableId, until: Lsn) -> Result<View<'_>> {
         let table = self.base.catalogue.get(table).ok_or_else(|| self.missing_table())?;
         self.base.check_readable()?;
+        Ok(self.view_of(&self.base, table, until))
+    }
+
+    /// Requires that `base` is this version's, and readable. The caller has loaded it already.
+    #[inline(always)]
+    pub(super) fn view_of<'a>(
+        &'a self,
+        base: &'a Base,
+        table: &'a StoredTable,
+        until: Lsn,
+    ) -> View<'a> {
         let [active, frozen] = self.buffers.each_ref().map(Option::as_ref);
-        Ok(View {
-            base: &self.base,
-            table,
-            buffers: [None, active, frozen],
-            span: table.cleared_at..until,
-        })
+        View { base, table, buffers: [None, active, frozen], span: table.cleared_at..until }
     }
 
     pub(crate) fn table_named(&self, name: &str) -> Result<&StoredTable> {

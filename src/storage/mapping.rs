@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -130,10 +131,9 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(self.map.as_ptr().add(range.start), range.len()) }
     }
 
-    /// Starts to load the cache line at `offset`, which may lie anywhere.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, offset: usize) {
-        super::memory::prefetch(self.map.as_ptr().wrapping_add(offset));
+    /// The address of the first byte. Reading there has the requirements of [`Self::pinned`].
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        NonNull::new(self.map.as_mut_ptr()).expect("no map lies at address zero")
     }
 
     pub(crate) fn advise(&self, access: Access, range: Range<usize>) {

@@ -20,7 +20,7 @@ impl Bucket {
     /// How far `rank`, which is in this bucket, lies through it.
     #[inline(always)]
     pub(crate) fn fraction(self, rank: u64) -> Fraction {
-        (rank << self.0.ilog2() >> 48) as Fraction
+        rank << self.0.ilog2()
     }
 
     pub(crate) fn span(self) -> Span<'static> {

@@ -52,8 +52,19 @@ impl Catalogue {
 
     #[inline(always)]
     pub(crate) fn get(&self, id: TableId) -> Option<&StoredTable> {
-        let index = if id == TableId::DEFAULT { 0 } else { self.index_of(id).ok()? };
-        self.tables.get(index).map(|table| &**table)
+        if id == TableId::DEFAULT {
+            return self.tables.first().map(|table| &**table);
+        }
+        // Until a table is dropped, each lies at its serial number.
+        match self.tables.get(id.0 as usize / 4) {
+            Some(table) if table.id == id => Some(table),
+            _ => self.search(id),
+        }
+    }
+
+    #[cold]
+    fn search(&self, id: TableId) -> Option<&StoredTable> {
+        Some(&self.tables[self.index_of(id).ok()?])
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&StoredTable> {

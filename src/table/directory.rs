@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::shortcuts::Shortcuts;
 use super::{Bucket, BucketCount, Trees};
 use crate::model::error::Result;
 use crate::pager::{BlockRef, Check, PageReader, PageWriter, Zone};
@@ -70,6 +71,7 @@ pub(crate) struct Directory {
     count: BucketCount,
     /// Starts with the segment of bucket `count`, the lowest there is.
     segments: Vec<Arc<Segment>>,
+    shortcuts: Shortcuts,
 }
 
 fn segment_count(count: BucketCount) -> usize {
@@ -79,7 +81,11 @@ fn segment_count(count: BucketCount) -> usize {
 impl Directory {
     pub(crate) fn of_one_bucket(trees: Trees) -> Self {
         let segment = Segment { trees: vec![Trees::default(), trees].into(), ..Segment::default() };
-        Self { count: BucketCount::ONE, segments: vec![Arc::new(segment)] }
+        Self::new(BucketCount::ONE, vec![Arc::new(segment)])
+    }
+
+    fn new(count: BucketCount, segments: Vec<Arc<Segment>>) -> Self {
+        Self { count, segments, shortcuts: Shortcuts::new(count) }
     }
 
     /// Reads what [`Self::save`] gave.
@@ -91,10 +97,7 @@ impl Directory {
         let blocks = <[BlockRef]>::ref_from_bytes_with_elems(bytes, segment_count(count)).ok()?;
         let segments =
             blocks.iter().map(|&block| Arc::new(Segment { block, trees: OnceLock::new() }));
-        blocks
-            .iter()
-            .all(|block| !block.is_none())
-            .then(|| Self { count, segments: segments.collect() })
+        blocks.iter().all(|block| !block.is_none()).then(|| Self::new(count, segments.collect()))
     }
 
     /// Writes the changed segments, and appends the pointers to all of them to `out`.
@@ -131,6 +134,7 @@ impl Directory {
         let loaded = self.segments.iter().filter_map(|segment| segment.trees.get());
         loaded.map(|trees| size_of_val(&trees[..])).sum::<usize>()
             + self.segments.len() * size_of::<Segment>()
+            + self.shortcuts.heap_bytes()
     }
 
     #[inline(always)]
@@ -145,11 +149,17 @@ impl Directory {
         Ok(self.segments[segment].trees(pages)?.get(index).copied().unwrap_or_default())
     }
 
-    /// As [`Self::trees`], or `None` where that would have to read.
+    /// The tree that holds all the table's entries, if one does. A B-tree's does.
+    #[inline]
+    pub(crate) fn sole_tree(&self) -> Option<Tree> {
+        let loaded =
+            self.segments.first().filter(|_| self.count == BucketCount::ONE)?.trees.get()?;
+        loaded.get(1).filter(|trees| trees.overflow.is_empty()).map(|trees| trees.main)
+    }
+
     #[inline(always)]
-    pub(crate) fn loaded_trees(&self, bucket: Bucket) -> Option<&Trees> {
-        let (segment, index) = self.locate(bucket);
-        self.segments.get(segment)?.trees.get()?.get(index)
+    pub(crate) fn shortcuts(&self) -> &Shortcuts {
+        &self.shortcuts
     }
 
     /// As [`Self::trees`], but checks the stored segment even if it is loaded.
@@ -171,6 +181,7 @@ impl Directory {
         let trees = self.change(pager, segment)?;
         trees.resize(trees.len().max(index + 1), Trees::default());
         trees[index] = new;
+        self.shortcuts.forget(bucket);
         Ok(())
     }
 
@@ -199,6 +210,7 @@ impl Directory {
             std::cmp::Ordering::Equal => {}
         }
         self.segments.resize_with(segment_count(count), Arc::default);
+        self.shortcuts.resize(count);
         self.count = count;
     }
 }

@@ -14,15 +14,7 @@ use crate::pager::BlockRef;
 
 const RANK_BYTES: usize = size_of::<u64>();
 
-/// An entry whose separator is a rank alone.
-#[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(C)]
-pub(super) struct PlainChild {
-    pub(super) rank: U64,
-    pub(super) block: BlockRef,
-}
-
-/// The same, for a leaf in hash order.
+/// The entry of a leaf in hash order, whose separator is a rank alone.
 #[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(super) struct GuidedChild {
@@ -31,7 +23,7 @@ pub(super) struct GuidedChild {
     pub(super) guide: Guide,
 }
 
-const _: () = assert!(size_of::<PlainChild>() == 20 && size_of::<GuidedChild>() == 32);
+const _: () = assert!(size_of::<GuidedChild>() == 32);
 
 pub(super) fn put_separator(out: &mut Vec<u8>, separator: Position<'_>) {
     out.clear();
@@ -47,19 +39,20 @@ pub(super) fn separator(bytes: &[u8]) -> Option<Position<'_>> {
 
 impl<'a> Node<'a> {
     #[inline(always)]
-    pub(super) fn plain_children(branch: &[u8]) -> Option<&[PlainChild]> {
-        Self::uniform_entries(branch, RANK_BYTES)
-    }
-
-    #[inline(always)]
     pub(super) fn guided_children(branch: &[u8]) -> Option<&[GuidedChild]> {
         Self::uniform_entries(branch, RANK_BYTES)
     }
 
-    /// The index of the child that would hold `at`. The first takes all below the second.
-    #[inline]
-    pub(super) fn child_index(&self, at: Position<'_>) -> Option<usize> {
-        Some(self.partition_point(1..self.len(), |key| Some(separator(key)? <= at))? - 1)
+    /// The ranks at which a child and the next one start.
+    pub(super) fn child_ranks(&self, index: usize) -> Option<[u64; 2]> {
+        let rank = |index| Some(self.separator_at(index)?.rank);
+        (index + 1 < self.len()).then(|| Some([rank(index)?, rank(index + 1)?]))?
+    }
+
+    #[inline(always)]
+    pub(super) fn separator_at(&self, index: usize) -> Option<Position<'a>> {
+        let (onward, key_len) = self.key_onward(index)?;
+        separator(onward.get(..key_len)?)
     }
 
     #[inline]
@@ -71,7 +64,7 @@ impl<'a> Node<'a> {
     /// A child that is a leaf with a guide, and about how many entries it has.
     pub(super) fn guided_leaf(&self, index: usize) -> Option<(BlockRef, usize)> {
         let (block, guide) = BlockRef::read_from_prefix(self.entry(index)?.pair.value()).ok()?;
-        Some((block, block.len() / Guide::ref_from_bytes(guide).ok()?.entry_len().max(1)))
+        Some((block, block.len() / Guide::ref_from_bytes(guide).ok()?.sizes().entry_len.max(1)))
     }
 
     /// Puts in `out` a child's guide, if it has one, as [`Guide::put`] gave it. `branch` is this
@@ -93,10 +86,9 @@ impl<'a> Node<'a> {
         parent: Tree,
         span: Span<'a>,
     ) -> Option<(Tree, Span<'a>)> {
-        let separator_at = |index| separator(self.entry(index)?.pair.key());
-        let start = if index == 0 { span.start } else { separator_at(index)? };
+        let start = if index == 0 { span.start } else { self.separator_at(index)? };
         let is_last = index + 1 == self.len();
-        let end = if is_last { span.end } else { Some(separator_at(index + 1)?) };
+        let end = if is_last { span.end } else { Some(self.separator_at(index + 1)?) };
         let is_within = span.start <= start && (is_last || end?.is_before(span.end));
         let child = Tree { top: self.child_block(index)?, height: parent.height - 1 };
         (is_within && start.is_before(end)).then_some((child, Span { start, end }))

@@ -14,6 +14,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::node::{HEADER_BYTES, Slot};
 use super::tags::{self, tags_of};
+use super::{Entry, Node};
+use crate::model::record::Pair;
+use crate::pager::{BlockRef, Mapped};
+use crate::storage::memory::CACHE_LINE_BYTES;
 
 const FEWEST_ENTRIES_PER_GROUP: usize = 4;
 /// Shorter entries would pay too much for a second tag.
@@ -47,7 +51,15 @@ pub(super) struct Guide {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Candidates {
     pub(super) first: u16,
-    pub(super) bits: u16,
+    pub(super) bits: u32,
+}
+
+impl Candidates {
+    /// The first of them. Requires that there is one.
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        usize::from(self.first) + self.bits.trailing_zeros() as usize
+    }
 }
 
 /// What a lookup is likely to come to. Only a miss is worth reading second tags for.
@@ -101,12 +113,6 @@ fn entry_count(starts: &[U16]) -> usize {
 }
 
 impl Guide {
-    /// Knows nothing, and so leaves the places of entries to the leaf's header.
-    #[inline(always)]
-    pub(super) fn of_any_leaf() -> Self {
-        Self { key_len: VARIED.into(), ..Self::default() }
-    }
-
     /// Appends the guide, its table and any second tags, for a leaf with these ranks and `body_len` bytes of
     /// entries. `uniform_key_len` is given if the leaf has no slots.
     pub(super) fn put(
@@ -121,6 +127,7 @@ impl Guide {
         let groups_at = |shift: u32| (last >> shift).wrapping_sub(first >> shift);
         let roughly = (last.wrapping_sub(first) / most_groups).checked_ilog2().unwrap_or(0);
         let shift = (roughly..63).find(|&shift| groups_at(shift) < most_groups).unwrap_or(63);
+        let groups_spanned = last.wrapping_sub(first) as f64 / (1_u64 << shift) as f64;
         let guide = Self {
             table_offset: U32::ZERO,
             key_len: uniform_key_len.unwrap_or(VARIED).into(),
@@ -128,7 +135,7 @@ impl Guide {
             shift: shift as u8,
             first_group: (first >> shift) as u8,
             last_group: groups_at(shift) as u8,
-            group_size: (16 * count as u64 / groups_at(shift).max(1)).min(255) as u8,
+            group_size: (16.0 * (count - 1) as f64 / groups_spanned).round() as u8,
         };
         out.extend_from_slice(guide.as_bytes());
 
@@ -146,8 +153,14 @@ impl Guide {
     }
 
     #[inline(always)]
+    pub(super) fn sizes(&self) -> Sizes {
+        let key_len = (self.key_len != VARIED).then(|| self.key_len.get().into());
+        Sizes { key_len, entry_len: self.entry_len.get().into() }
+    }
+
+    #[inline(always)]
     fn has_two_tags(&self) -> bool {
-        self.entry_len() >= SHORTEST_ENTRY_WITH_TWO_TAGS
+        self.sizes().entry_len >= SHORTEST_ENTRY_WITH_TWO_TAGS
     }
 
     #[inline(always)]
@@ -162,22 +175,35 @@ impl Guide {
         <[U16]>::ref_from_prefix_with_elems(table, usize::from(self.last_group) + 2).ok()
     }
 
-    /// Where in the branch a rank's group starts, and about where its tags do and end. The one
-    /// leads to the other, but with this they can be fetched together.
+    /// Where the table's tags start in it.
     #[inline(always)]
-    pub(super) fn likely_offsets(&self, rank: u64) -> [usize; 3] {
-        let (group, table) = (self.group_of(rank), self.table_offset.get() as usize);
-        let tags = table
-            + 2 * (usize::from(self.last_group) + 2)
-            + group * usize::from(self.group_size) / 16;
-        [table + 2 * group, tags.wrapping_sub(12), tags + 24]
+    fn tags_offset(&self) -> usize {
+        (usize::from(self.last_group) + 2) * size_of::<U16>()
     }
 
-    /// The leaf's second tags, with all that follows them. Requires that it has some.
-    fn second_tags<'a>(&self, branch: &'a [u8]) -> Option<&'a [u8]> {
+    /// About which entry has `rank`.
+    #[inline(always)]
+    pub(super) fn likely_index(&self, rank: u64) -> usize {
+        self.group_of(rank) * usize::from(self.group_size) / 16
+    }
+
+    /// Where in the branch the table says which entries are in the group of `rank`.
+    #[inline(always)]
+    pub(super) fn group_offset(&self, rank: u64) -> usize {
+        (self.table_offset.get() as usize).wrapping_add(self.group_of(rank) * size_of::<U16>())
+    }
+
+    /// Where in the branch the tag of entry `index` lies.
+    #[inline(always)]
+    pub(super) fn tag_offset(&self, index: usize) -> usize {
+        (self.table_offset.get() as usize).wrapping_add(self.tags_offset() + index)
+    }
+
+    /// Where the leaf's second tags start in the branch. Requires that it has some.
+    fn second_tags_offset(&self, branch: &[u8]) -> Option<usize> {
         let (starts, tags) = self.table(branch)?;
         let (offset, _) = U32::read_from_prefix(tags.get(entry_count(starts)..)?).ok()?;
-        branch.get(offset.get() as usize..)
+        Some(offset.get() as usize)
     }
 
     /// Appends what [`Self::put`] gave.
@@ -187,7 +213,8 @@ impl Guide {
         out.extend_from_slice(starts.as_bytes());
         out.extend_from_slice(tags.get(..entry_count(starts))?);
         if self.has_two_tags() {
-            out.extend_from_slice(self.second_tags(branch)?.get(..entry_count(starts))?);
+            let second_tags = branch.get(self.second_tags_offset(branch)?..)?;
+            out.extend_from_slice(second_tags.get(..entry_count(starts))?);
         }
         Some(())
     }
@@ -200,38 +227,69 @@ impl Guide {
         rank: u64,
         expect: Expect,
     ) -> Option<Candidates> {
-        let (starts, all_tags) = self.table(branch)?;
-        let group = self.group_of(rank);
-        let Some([first, end]) = starts.get(group..).and_then(<[_]>::first_chunk) else {
+        if self.group_of(rank) > self.last_group.into() {
             return Some(Candidates::default());
-        };
-        let count = usize::from(end.get().wrapping_sub(first.get()));
-        let ([tag, second_tag], group_tags) = (tags_of(rank), usize::from(first.get())..);
-        let mut bits = tags::matches(all_tags.get(group_tags.clone())?, count, tag);
-        if expect == Expect::Miss && self.has_two_tags() && bits != 0 {
-            bits &= tags::matches(self.second_tags(branch)?.get(group_tags)?, count, second_tag);
         }
-        (count <= tags::WINDOW).then_some(Candidates { first: first.get(), bits })
+        let starts = self.group_offset(rank);
+        let both = u32::from_le_bytes(branch.get(starts..starts.checked_add(4)?)?.try_into().ok()?);
+        let (first, end) = (both as u16, (both >> 16) as usize);
+        let ([tag, second_tag], count) = (tags_of(rank), end.wrapping_sub(first.into()));
+        let mut bits = tags::matches(branch, self.tag_offset(end), count, tag)?;
+        if expect == Expect::Miss && bits != 0 && self.has_two_tags() {
+            let end = self.second_tags_offset(branch)?.checked_add(end)?;
+            bits &= tags::matches(branch, end, count, second_tag)?;
+        }
+        Some(Candidates { first, bits })
     }
+}
 
-    #[inline(always)]
-    pub(super) fn entry_len(&self) -> usize {
-        self.entry_len.get().into()
-    }
-
-    /// Where an entry starts in a leaf of `leaf_len` bytes: exactly if it has no slots.
-    #[inline(always)]
-    pub(super) fn entry_offset(&self, leaf_len: usize, index: usize) -> usize {
-        let slot_bytes = match self.uniform_key_len() {
-            Some(_) => 0,
-            None => leaf_len * size_of::<Slot>() / (self.entry_len() + size_of::<Slot>()),
-        };
-        HEADER_BYTES + slot_bytes + index * self.entry_len()
-    }
-
+/// What a guide repeats of its leaf's header.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Sizes {
     /// The length of every key, if the leaf has no slots.
+    pub(crate) key_len: Option<usize>,
+    /// The mean, in a leaf with slots.
+    pub(crate) entry_len: usize,
+}
+
+impl Sizes {
+    /// Where an entry starts in `leaf`. If that has slots this is a guess, and the slot is fetched.
     #[inline(always)]
-    pub(super) fn uniform_key_len(&self) -> Option<usize> {
-        (self.key_len != VARIED).then(|| self.key_len.get().into())
+    pub(super) fn locate_entry(self, map: &Mapped, leaf: BlockRef, index: usize) -> usize {
+        let start = index.wrapping_mul(self.entry_len).wrapping_add(HEADER_BYTES);
+        if self.key_len.is_some() {
+            return start;
+        }
+        map.prefetch(leaf, [0, HEADER_BYTES + index * size_of::<Slot>()]);
+        let entry_count = leaf.len() as u32 / (self.entry_len + size_of::<Slot>()) as u32;
+        start.wrapping_add(entry_count as usize * size_of::<Slot>())
+    }
+
+    /// Fetches an entry of `leaf`, and what it takes to find that.
+    #[inline(always)]
+    pub(super) fn prefetch_entry(self, map: &Mapped, leaf: BlockRef, index: usize) {
+        const LINE: usize = CACHE_LINE_BYTES;
+        let (start, len) = (self.locate_entry(map, leaf, index), self.entry_len);
+        let from_start = |offset: usize| start.wrapping_add(offset);
+        if len > LINE {
+            map.prefetch(leaf, [0, LINE, 2 * LINE, len.min(3 * LINE)].map(from_start));
+        } else {
+            map.prefetch(leaf, [0, len.wrapping_sub(1)].map(from_start));
+        }
+        if self.key_len.is_none() {
+            map.prefetch(leaf, [start.wrapping_sub(LINE), from_start(len + LINE)]);
+        }
+    }
+
+    /// An entry of `leaf`.
+    #[inline(always)]
+    pub(super) fn entry<'a>(self, leaf: &'a [u8], index: usize) -> Option<Entry<'a>> {
+        let Some(key_len) = self.key_len else { return Node::parse(leaf)?.entry(index) };
+        // The guide says all that the header would, which spares its cache line.
+        // Only a forged guide can make this wrap, and it then names other bytes of the leaf or none.
+        let start = index.wrapping_mul(self.entry_len).wrapping_add(HEADER_BYTES);
+        let bytes = leaf.get(start..start.wrapping_add(self.entry_len))?;
+        (key_len <= bytes.len())
+            .then_some(Entry { pair: Pair { bytes, key_len }, is_external: false })
     }
 }

@@ -2,46 +2,51 @@
 
 use std::borrow::Cow;
 
-use super::guide::{Candidates, Guide};
-use super::node::{HEADER_BYTES, Slot, prefetch_pivots};
+use super::guide::{Candidates, Sizes};
 use super::{Entry, Node};
 use crate::model::error::Result;
 use crate::model::order::{Order, Position, same_bytes};
-use crate::model::record::Pair;
 use crate::pager::{BlockRef, Check, PageReader};
-use crate::storage::memory::CACHE_LINE_BYTES;
 
 /// The leaf that would hold a key, not yet read. The default holds nothing.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Leaf {
     block: BlockRef,
-    guide: Guide,
-    candidates: Candidates,
-    /// There is no guide, or it was no help.
-    must_search: bool,
+    /// Absent if there is no guide, or it was no help.
+    guided: Option<(Sizes, Candidates)>,
 }
 
-/// The outcome of a search that reads only mapped blocks which were checked before.
-pub(crate) enum Quick<'a> {
-    Found(Entry<'a>),
+/// What a search of the bytes at hand came to.
+pub(crate) type Search<T> = Result<T, NotFound>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NotFound {
     Absent,
-    /// The answer takes a search that can read, check and fail.
-    Unchecked,
+    /// The answer takes a block that has yet to be read and checked, or whose bytes make no sense.
+    Unknown,
 }
 
-impl<'a> Quick<'a> {
-    /// Runs `search` on a leaf. One that is malformed is left to the search that can report it.
+impl NotFound {
+    /// The answer of a lookup whose quick stage came to this.
     #[inline(always)]
-    pub(super) fn in_leaf(
-        pages: &'a PageReader,
-        block: BlockRef,
-        search: impl FnOnce(&'a [u8]) -> Option<Option<Entry<'a>>>,
-    ) -> Self {
-        match pages.checked(block).and_then(search) {
-            Some(Some(entry)) => Self::Found(entry),
-            Some(None) => Self::Absent,
-            None => Self::Unchecked,
+    pub(crate) fn settle<T>(
+        self,
+        in_full: impl FnOnce() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        #[cold]
+        #[inline(never)]
+        fn apart<T>(work: impl FnOnce() -> T) -> T {
+            work()
         }
+        if self == Self::Absent { Ok(None) } else { apart(in_full) }
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// The value, unless it is external. A tombstone is, and so is left to the full lookup too.
+    #[inline(always)]
+    pub(super) fn inline_value(self) -> Search<&'a [u8]> {
+        if self.is_external { Err(NotFound::Unknown) } else { Ok(self.pair.value()) }
     }
 }
 
@@ -65,53 +70,45 @@ impl<'a> From<Entry<'a>> for Stored<'a> {
 }
 
 impl Leaf {
-    /// Without `candidates`, the guide is no help.
-    #[inline(always)]
-    pub(super) fn guided(block: BlockRef, guide: Guide, candidates: Option<Candidates>) -> Self {
-        let must_search = candidates.is_none();
-        Self { block, guide, candidates: candidates.unwrap_or_default(), must_search }
+    pub(super) fn guided(block: BlockRef, sizes: Sizes, candidates: Candidates) -> Self {
+        Self { block, guided: Some((sizes, candidates)) }
     }
 
     /// A leaf that has to be searched, or none.
-    #[inline(always)]
     pub(super) fn unguided(block: BlockRef) -> Self {
-        Self { block, must_search: !block.is_none(), ..Self::default() }
-    }
-
-    /// A leaf in which only the entry at `index` can be the key's.
-    #[inline(always)]
-    pub(super) fn at_entry(block: BlockRef, index: usize) -> Self {
-        let candidates = Candidates { first: index as u16, bits: 1 };
-        Self { block, guide: Guide::of_any_leaf(), candidates, must_search: false }
+        Self { block, guided: None }
     }
 
     /// The leaf, if finding the key takes reading it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn needed_block(&self) -> Option<BlockRef> {
-        (self.must_search || self.candidates.bits != 0).then_some(self.block)
+        let is_needed = self.guided.map_or(!self.block.is_none(), |(_, found)| found.bits != 0);
+        is_needed.then_some(self.block)
     }
 
     /// Fetches the first candidate, and what it takes to find that.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefetch(&self, pages: &PageReader) {
-        if self.candidates.bits != 0 {
-            prefetch_entry(pages, self.block, &self.guide, self.candidates);
+        if let (Some((sizes, candidates)), Some(map)) = (self.guided, pages.mapped())
+            && candidates.bits != 0
+        {
+            sizes.prefetch_entry(map, self.block, candidates.index());
         }
     }
 
-    /// The outer `None` says that the leaf is malformed, the inner that the key is absent.
-    #[inline(always)]
-    fn find_in<'b>(
-        &self,
-        leaf: &'b [u8],
-        order: Order<'_>,
-        at: Position<'_>,
-    ) -> Option<Option<Entry<'b>>> {
-        if self.must_search {
-            prefetch_pivots(leaf);
-            return Node::parse(leaf)?.find(order, at);
+    #[inline]
+    fn find_in<'b>(&self, leaf: &'b [u8], order: Order<'_>, at: Position<'_>) -> Search<Entry<'b>> {
+        let Some((sizes, mut candidates)) = self.guided else {
+            return Node::parse(leaf).ok_or(NotFound::Unknown)?.find(order, at);
+        };
+        while candidates.bits != 0 {
+            match sizes.entry(leaf, candidates.index()) {
+                Some(entry) if same_bytes(at.key, entry.pair.key()) => return Ok(entry),
+                Some(_) => candidates.bits &= candidates.bits - 1,
+                None => return Err(NotFound::Unknown),
+            }
         }
-        find_among(leaf, &self.guide, self.candidates, at.key)
+        Err(NotFound::Absent)
     }
 
     /// Whether a lookup of `at` comes to `entry`, which lies in `block`, whose bytes are `leaf`.
@@ -122,29 +119,10 @@ impl Leaf {
         at: Position<'_>,
         entry: Entry<'_>,
     ) -> bool {
-        let found = self.find_in(leaf, order, at).flatten();
+        let Ok(found) = self.find_in(leaf, order, at) else { return false };
         self.needed_block() == Some(block)
-            && found.is_some_and(|found| {
-                std::ptr::eq(found.pair.bytes, entry.pair.bytes)
-                    && found.is_external == entry.is_external
-            })
-    }
-
-    /// Does what [`Self::find`] does, unless that would have to read or to fail.
-    #[inline(always)]
-    pub(crate) fn quick_find<'a>(
-        &self,
-        pages: &'a PageReader,
-        order: Order<'_>,
-        at: Position<'_>,
-    ) -> Quick<'a> {
-        let Some(block) = self.needed_block() else { return Quick::Absent };
-        Quick::in_leaf(
-            pages,
-            block,
-            #[inline(always)]
-            |leaf| self.find_in(leaf, order, at),
-        )
+            && std::ptr::eq(found.pair.bytes, entry.pair.bytes)
+            && found.is_external == entry.is_external
     }
 
     pub(crate) fn find<'a>(
@@ -155,62 +133,12 @@ impl Leaf {
     ) -> Result<Option<Stored<'a>>> {
         let Some(block) = self.needed_block() else { return Ok(None) };
         let leaf = pages.read(block, Check::Once)?;
-        let found = self.find_in(&leaf, order, at).ok_or_else(|| pages.malformed(block))?;
-        Ok(found.map(|entry| Stored {
-            bytes: leaf.part(entry.pair.value()),
-            is_external: entry.is_external,
-        }))
-    }
-}
-
-/// Fetches the first of the candidates, and what it takes to find that.
-#[inline(always)]
-pub(super) fn prefetch_entry(
-    pages: &PageReader,
-    block: BlockRef,
-    guide: &Guide,
-    candidates: Candidates,
-) {
-    let index = usize::from(candidates.first) + candidates.bits.trailing_zeros() as usize;
-    let start = guide.entry_offset(block.len(), index);
-    let last = guide.entry_len().saturating_sub(1);
-    pages.prefetch(block, [start, start + last.min(3 * CACHE_LINE_BYTES)]);
-    if last >= CACHE_LINE_BYTES {
-        pages.prefetch(block, [start + CACHE_LINE_BYTES, start + 2 * CACHE_LINE_BYTES]);
-    }
-    if guide.uniform_key_len().is_none() {
-        let (slot, spread) = (HEADER_BYTES + index * size_of::<Slot>(), CACHE_LINE_BYTES);
-        pages.prefetch(block, [0, slot, start.saturating_sub(spread), start + last + spread]);
-    }
-}
-
-/// The outer `None` says that the leaf is malformed, the inner that the key is absent.
-#[inline(always)]
-pub(super) fn find_among<'a>(
-    leaf: &'a [u8],
-    guide: &Guide,
-    candidates: Candidates,
-    key: &[u8],
-) -> Option<Option<Entry<'a>>> {
-    let Candidates { first, mut bits } = candidates;
-    while bits != 0 {
-        let index = usize::from(first) + bits.trailing_zeros() as usize;
-        let entry = match guide.uniform_key_len() {
-            // The guide says all that the header would, which spares its cache line.
-            Some(key_len) => {
-                let entry_len = guide.entry_len();
-                let bytes = leaf.get(HEADER_BYTES + index * entry_len..)?.get(..entry_len)?;
-                Entry {
-                    pair: (key_len <= entry_len).then_some(Pair { bytes, key_len })?,
-                    is_external: false,
-                }
+        match self.find_in(&leaf, order, at) {
+            Ok(Entry { pair, is_external }) => {
+                Ok(Some(Stored { bytes: leaf.part(pair.value()), is_external }))
             }
-            None => Node::parse(leaf)?.entry(index)?,
-        };
-        if same_bytes(entry.pair.key(), key) {
-            return Some(Some(entry));
+            Err(NotFound::Absent) => Ok(None),
+            Err(NotFound::Unknown) => Err(pages.malformed(block)),
         }
-        bits &= bits - 1;
     }
-    Some(None)
 }

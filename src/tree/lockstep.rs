@@ -4,76 +4,74 @@
 //! take one probe in turn, and fetch their next, so that the chains wait for memory together.
 
 use std::array::from_fn;
-use std::hint::select_unpredictable;
 
-use super::branch::separator;
-use super::{Leaf, Node, Tree};
-use crate::model::order::{Order, Position};
-use crate::pager::{BlockRef, PageReader};
+use super::search::Bisection;
+use super::{Node, NotFound, Search, Tree};
+use crate::model::order::Position;
+use crate::pager::{BlockRef, Mapped};
 
 /// One key's binary search of one page.
 #[derive(Clone, Copy)]
-struct Search<'a> {
-    at: Position<'a>,
-    block: BlockRef,
+struct Descent<'a, 'k> {
+    at: Position<'k>,
     page: Node<'a>,
-    /// The last entry at or before the key, if there is one, is among the `len` from `first`.
-    first: usize,
-    len: usize,
+    bisection: Bisection,
 }
 
-impl<'a> Search<'a> {
-    #[inline(always)]
-    fn start(pages: &'a PageReader, block: BlockRef, at: Position<'a>) -> Option<Self> {
-        let page = Node::parse(pages.checked(block)?)?;
-        page.prefetch(page.len() / 2);
-        Some(Self { at, block, page, first: 0, len: page.len() })
+impl<'a, 'k> Descent<'a, 'k> {
+    #[inline]
+    fn start(map: &'a Mapped, block: BlockRef, at: Position<'k>) -> Option<Self> {
+        let page = Node::parse(map.checked(block)?)?;
+        let bisection = Bisection::of(&page);
+        page.prefetch(bisection.middle());
+        Some(Self { at, page, bisection })
     }
 
     #[inline(always)]
-    fn probe(&mut self, position: impl Fn(&'a [u8]) -> Option<Position<'a>>) -> Option<()> {
-        let middle = self.first + self.len / 2;
-        let is_reached = position(self.page.entry(middle)?.pair.key())? <= self.at;
-        self.first = select_unpredictable(is_reached, middle, self.first);
-        self.len -= self.len / 2;
-        self.page.prefetch(self.first + self.len / 2);
+    fn probe(&mut self, position: impl Fn(&Node<'a>, usize) -> Option<Position<'a>>) -> Option<()> {
+        self.bisection.step(position(&self.page, self.bisection.middle())?, self.at);
+        self.page.prefetch(self.bisection.middle());
         Some(())
     }
 }
 
 impl Tree {
-    /// The leaf of each position, with the one entry that may be its. Gives `None` for a position
-    /// whose way leads through a block that is not mapped and checked, or makes no sense.
-    pub(crate) fn quick_leaves<const N: usize>(
+    /// The value at each position, as far as mapped blocks that were checked before show it.
+    pub(crate) fn quick_find_all<'a, const N: usize>(
         self,
-        pages: &PageReader,
+        map: &'a Mapped,
         positions: [Option<Position<'_>>; N],
-    ) -> [Option<Leaf>; N] {
+    ) -> [Search<&'a [u8]>; N] {
         let mut searches: [_; N] =
-            from_fn(|index| Search::start(pages, self.top, positions[index]?));
+            from_fn(|index| Descent::start(map, self.top, positions[index]?));
         for _ in 0..self.height {
-            finish(&mut searches, separator);
+            finish(&mut searches, Node::separator_at);
             let children: [_; N] = from_fn(|index| {
-                let Search { at, page, first, .. } = searches[index].as_ref()?;
-                let child = page.child_block(*first)?;
-                pages.prefetch(child, [0, child.len() / 2]);
+                let Descent { at, page, bisection, .. } = searches[index].as_ref()?;
+                let child = page.child_block(bisection.first)?;
+                map.prefetch(child, [0, child.len() / 2]);
                 Some((child, *at))
             });
             for (search, child) in searches.iter_mut().zip(children) {
-                *search = child.and_then(|(child, at)| Search::start(pages, child, at));
+                *search = child.and_then(|(child, at)| Descent::start(map, child, at));
             }
         }
-        finish(&mut searches, |key| Some(Order::Bytes.position(key)));
-        from_fn(|index| searches[index].map(|search| Leaf::at_entry(search.block, search.first)))
+        finish(&mut searches, Node::byte_position);
+        searches.map(|search| match search {
+            Some(Descent { at, page, bisection }) => {
+                page.compare(bisection.first, at.key)?.inline_value()
+            }
+            None => Err(NotFound::Unknown),
+        })
     }
 }
 
 #[inline(always)]
 fn finish<'a>(
-    searches: &mut [Option<Search<'a>>],
-    position: impl Fn(&'a [u8]) -> Option<Position<'a>>,
+    searches: &mut [Option<Descent<'a, '_>>],
+    position: impl Fn(&Node<'a>, usize) -> Option<Position<'a>>,
 ) {
-    let longest = searches.iter().flatten().map(|search| search.len).max().unwrap_or(0);
+    let longest = searches.iter().flatten().map(|search| search.bisection.len).max().unwrap_or(0);
     for _ in 0..longest.next_power_of_two().ilog2() {
         for slot in searches.iter_mut() {
             if slot.as_mut().is_some_and(|search| search.probe(&position).is_none()) {

@@ -13,12 +13,15 @@ mod cursor;
 mod guide;
 mod leaf;
 mod level;
+mod listed;
 mod lockstep;
 mod lookup;
 mod merge;
 mod node;
 mod ranked;
 mod relocate;
+mod search;
+mod shortcut;
 mod tags;
 mod walk;
 
@@ -26,12 +29,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub(crate) use builder::{Builder, Fill, Tally};
 pub(crate) use cursor::{Cursor, Gap};
-pub(crate) use guide::Expect;
-pub(crate) use leaf::{Leaf, Quick, Stored};
-pub(crate) use lookup::Fraction;
+pub(crate) use guide::{Expect, Sizes};
+pub(crate) use leaf::{Leaf, NotFound, Search, Stored};
+pub(crate) use listed::{Lead, Listed, Place};
+pub(crate) use lookup::{Fraction, part_at};
 pub(crate) use merge::{Edits, Merge, NoEdits, Rewrite};
 pub(crate) use node::{Entry, Node};
 pub(crate) use relocate::relocate;
+pub(crate) use shortcut::Shortcut;
 pub(crate) use walk::{Flow, Stop, Visited, finished};
 
 use crate::pager::BlockRef;

@@ -1,4 +1,4 @@
-//! The layout of a leaf or a branch, and the search within one.
+//! The layout of a leaf or a branch.
 //!
 //! ```text
 //! page = header slot* (key value)* trailer
@@ -8,18 +8,14 @@
 //! has a trailer. A page is one block. A leaf is longer than 4 KiB where long entries would
 //! waste that, or where it is all of a set.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::model::order::{Order, Position, same_bytes};
 use crate::model::record::Pair;
-use crate::storage::memory::{CACHE_LINE_BYTES, prefetch};
+use crate::storage::memory::prefetch;
 
-/// The parts that a search cuts its range into at a time.
-const FAN_OUT: usize = 8;
 pub(super) const HEADER_BYTES: usize = size_of::<NodeHeader>();
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -145,102 +141,19 @@ impl<'a> Node<'a> {
         (key_len <= bytes.len()).then_some(Entry { pair: Pair { bytes, key_len }, is_external })
     }
 
-    /// The first index in `range` whose entry is not `is_before`.
+    /// The bytes from the start of an entry to the end of the body, and the length of its key.
     #[inline(always)]
-    pub(super) fn partition_point(
-        &self,
-        mut range: Range<usize>,
-        is_before: impl Fn(&'a [u8]) -> Option<bool>,
-    ) -> Option<usize> {
-        while range.start < range.end {
-            let middle = range.start.midpoint(range.end);
-            let is_before = is_before(self.entry(middle)?.pair.key())?;
-            range = select_unpredictable(is_before, middle + 1..range.end, range.start..middle);
-        }
-        Some(range.start)
-    }
-
-    /// The index of the first entry at or after `at`.
-    #[inline]
-    pub(super) fn seek(&self, order: Order<'_>, at: Position<'_>) -> Option<usize> {
-        self.partition_point(0..self.len(), |key| Some(order.position(key) < at))
+    pub(super) fn key_onward(&self, index: usize) -> Option<(&'a [u8], usize)> {
+        let (range, key_len, _) = self.place(index)?;
+        Some((self.body.get(range.start..)?, key_len))
     }
 
     #[inline(always)]
     pub(super) fn prefetch(&self, index: usize) {
         if let Some((range, ..)) = self.place(index) {
+            // Long keys tend to start alike, so a comparison may well reach the next line.
             prefetch(self.body.as_ptr().wrapping_add(range.start));
+            prefetch(self.body.as_ptr().wrapping_add(range.start).wrapping_add(48));
         }
     }
-
-    #[inline(always)]
-    fn search(&self, is_before: impl Fn(&'a [u8]) -> Option<bool> + Copy) -> Option<usize> {
-        let mut range = 0..self.len();
-        while range.len() >= FAN_OUT {
-            range = self.narrow(range, is_before)?;
-        }
-        range.clone().for_each(|index| self.prefetch(index));
-        self.partition_point(range, is_before)
-    }
-
-    /// Does three steps of [`Self::partition_point`] in one trip to memory, by fetching all the
-    /// entries that they might look at.
-    #[inline(always)]
-    fn narrow(
-        &self,
-        range: Range<usize>,
-        is_before: impl Fn(&'a [u8]) -> Option<bool>,
-    ) -> Option<Range<usize>> {
-        let pivot = |part: usize| range.start + part * range.len() / FAN_OUT;
-        (1..FAN_OUT).for_each(|part| self.prefetch(pivot(part)));
-        let mut part = 0;
-        for step in [4, 2, 1] {
-            part += step * usize::from(is_before(self.entry(pivot(part + step))?.pair.key())?);
-        }
-        Some(pivot(part) + usize::from(part > 0)..pivot(part + 1))
-    }
-
-    /// The one entry that may have `rank`, in a page without slots whose keys are their ranks.
-    #[inline(always)]
-    fn search_integers(&self, rank: u64) -> Option<usize> {
-        let entry_len = usize::from(self.header.entry_len.get());
-        let (mut first, mut len) = (0, self.len());
-        while len > 1 {
-            let half = len / 2;
-            for next in [first + half / 2, first + half + half / 2] {
-                prefetch(self.body.as_ptr().wrapping_add(next * entry_len));
-            }
-            let key = self.body.get((first + half) * entry_len..)?.first_chunk()?;
-            first = select_unpredictable(u64::from_be_bytes(*key) <= rank, first + half, first);
-            len -= half;
-        }
-        Some(first)
-    }
-
-    /// The outer `None` says that the page is malformed, the inner that the key is absent.
-    #[inline(never)]
-    pub(crate) fn find(self, order: Order<'_>, at: Position<'_>) -> Option<Option<Entry<'a>>> {
-        // Apart, so that the comparison of bytes does not carry the hash's code along.
-        let index = match order {
-            Order::Bytes if usize::from(self.header.key_len.get()) == size_of::<u64>() => {
-                self.search_integers(at.rank)?
-            }
-            Order::Bytes => self.search(|key| Some(Order::Bytes.position(key) < at))?,
-            Order::Hash(_) => self.seek(order, at)?,
-        };
-        if index == self.len() {
-            return Some(None);
-        }
-        self.entry(index).map(|entry| same_bytes(entry.pair.key(), at.key).then_some(entry))
-    }
-}
-
-/// Fetches what a search of this page reads first: the header, any slots, and the first pivots.
-#[inline(always)]
-pub(super) fn prefetch_pivots(page: &[u8]) {
-    let (front, pivots) = (
-        (0..4).map(|line| line * CACHE_LINE_BYTES),
-        (1..FAN_OUT).map(|part| part * page.len() / FAN_OUT),
-    );
-    front.chain(pivots).for_each(|offset| prefetch(page.as_ptr().wrapping_add(offset)));
 }

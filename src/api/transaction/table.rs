@@ -41,6 +41,16 @@ impl<'t, 'a, K: AnyKind> TransactionTable<'t, 'a, K> {
         read(&self.work.view(self.at.id)?)
     }
 
+    #[inline(always)]
+    fn look_up<T>(
+        &self,
+        key: &[u8],
+        keep: impl FnOnce(&[u8]) -> Result<T>,
+        in_full: impl FnOnce(&View<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.read(|view| view.look_up(key, keep, || in_full(view)))
+    }
+
     fn source(&self) -> Source {
         self.work.source(self.at.id)
     }

@@ -7,15 +7,6 @@ use crate::pager::{BlockRef, PageNo};
 use crate::storage::{Access, usable_memory_bytes};
 
 impl PageReader {
-    /// Starts to load the cache lines at these offsets in `block`.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, block: BlockRef, offsets: impl IntoIterator<Item = usize>) {
-        if let Source::Mapped(mapped) = &self.source {
-            let start = block.first_page().offset() as usize;
-            offsets.into_iter().for_each(|offset| mapped.map.prefetch(start.wrapping_add(offset)));
-        }
-    }
-
     /// Runs a group of lookups, and tells it whether the last group went to the disk.
     #[inline]
     pub(crate) fn paced<T>(&self, lookups: impl FnOnce(bool) -> T) -> T {

@@ -69,25 +69,38 @@ impl PageReader {
 
     /// Follows the file to a new end.
     pub(crate) fn set_end(&mut self, end: PageNo) {
-        if self.map().is_some_and(|old| end.offset() > old.capacity() as u64) {
+        if let Source::Mapped(mapped) = &mut self.source
+            && !mapped.reach(end)
+        {
             self.source = Source::of(&self.file, end, Some(0), &self.cache_budget);
         }
         self.end = end;
     }
 
-    pub(crate) fn map(&self) -> Option<&Arc<Mapping>> {
+    #[inline(always)]
+    pub(crate) fn mapped(&self) -> Option<&Mapped> {
         match &self.source {
-            Source::Mapped(mapped) => Some(&mapped.map),
+            Source::Mapped(mapped) => Some(mapped),
             Source::Cached(_) => None,
         }
     }
 
-    /// Forgets what was checked or cached, because another handle may have reused any page.
-    pub(crate) fn forget_all(&mut self) {
-        self.source = match &self.source {
-            Source::Mapped(old) => Source::Mapped(Mapped::unchecked(old.map.clone())),
-            Source::Cached(_) => Source::Cached(Cache::new(&self.cache_budget)),
-        };
+    pub(crate) fn map(&self) -> Option<&Arc<Mapping>> {
+        self.mapped().map(|mapped| &mapped.map)
+    }
+
+    /// Goes on from a pinned root to a later one that another handle wrote, which has this free map.
+    ///
+    /// No page of the pinned root has been reused, so its checks hold. But the pages that the later
+    /// root calls free may be reused as soon as the earlier is let go, so their checks are forgotten.
+    pub(crate) fn forget_free(&mut self, free_map: BlockRef) {
+        // Without the free map, which only a writer needs intact, all checks are forgotten.
+        let free = self.is_mapped().then(|| self.read_free_map(free_map).ok()).flatten();
+        let kept_end = if free.is_some() { self.end } else { PageNo(0) };
+        match &mut self.source {
+            Source::Mapped(mapped) => mapped.keep_checks(kept_end, &free.unwrap_or_default().pages),
+            Source::Cached(cache) => *cache = Cache::new(&self.cache_budget),
+        }
     }
 
     /// Forgets the block that once started at `page`.
@@ -118,14 +131,15 @@ impl PageReader {
         }
     }
 
+    /// The heap that the shortcuts to mapped branches may take.
+    pub(crate) fn shortcut_bytes(&self) -> u64 {
+        self.cache_budget.shortcut_bytes()
+    }
+
     /// The block, if it is mapped and was checked before.
     #[inline(always)]
     pub(crate) fn checked(&self, block: BlockRef) -> Option<&[u8]> {
-        let Source::Mapped(mapped) = &self.source else { return None };
-        let start = block.first_page().offset() as usize;
-        let is_checked = start + block.len() <= self.end.offset() as usize
-            && mapped.is_checked(block.first_page());
-        is_checked.then(|| mapped.block(start..start + block.len()))
+        self.mapped()?.checked(block)
     }
 
     #[inline]
@@ -164,7 +178,7 @@ impl PageReader {
                 if block.page_count() > 1 {
                     self.will_read_pages(pages.clone());
                 }
-                let bytes = mapped.block(byte_range(&pages));
+                let bytes = mapped.within_root(stored.bytes());
                 let outcome = self.check_crc(stored, crc32fast::hash(bytes));
                 mapped.set_checked(pages.start, outcome.is_ok());
                 outcome.map(|()| Block::Mapped(&bytes[..block.len()]))?

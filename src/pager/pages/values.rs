@@ -15,7 +15,7 @@ impl PageReader {
         let (pages, Range { start, end }) = (self.pages_of(value)?, value.bytes());
         match (&self.source, value.block()) {
             (Source::Mapped(mapped), None) => {
-                let padded = mapped.block(start as usize..end as usize);
+                let padded = mapped.within_root(start..end);
                 let is_checked = mapped.is_packed_checked(start);
                 if !is_checked {
                     self.read_around(pages.start, Check::Once);

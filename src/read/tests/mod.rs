@@ -2,6 +2,7 @@
 
 mod costs;
 mod histories;
+mod quick;
 
 use crate::model::limits::Geometry;
 use crate::storage::sim::SimDisk;
