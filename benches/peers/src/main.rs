@@ -81,9 +81,11 @@ impl Arguments {
                     self.entries.unwrap_or(workload.entries.div_ceil(self.shrink.get()));
                 for &ours in measures {
                     for &store in &stores {
-                        let measure = if store.is_peer() { ours.for_peers() } else { ours };
-                        let case = Case { workload, measure };
-                        if case.suits(store) {
+                        let cases = ours
+                            .taken_by(store)
+                            .into_iter()
+                            .map(|measure| Case { workload, measure });
+                        for case in cases.filter(|case| case.suits(store)) {
                             plan.entry(case).or_default().insert(store);
                         }
                     }

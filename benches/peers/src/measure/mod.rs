@@ -1,6 +1,7 @@
 //! Takes measurements: what can be measured, and the rounds in which stores take turns.
 
 mod bare;
+mod ceiling;
 mod contender;
 mod files;
 mod first_build;
@@ -46,6 +47,10 @@ pub enum Measure {
     Size,
     Hit,
     Miss,
+    /// Each key is present or absent at random.
+    HitOrMiss,
+    /// No lookup starts before the last has ended.
+    WaitingHit,
     GetMany,
     HitOnTwoThreads,
     Scan,
@@ -104,8 +109,8 @@ impl Measure {
         }
     }
 
-    /// Returns the peers' part in this measure. They have no batched lookup here, and they build
-    /// with all the memory that they want.
+    /// Returns the peers' part in this measure. They answer a batch with single lookups, and they
+    /// build with all the memory that they want.
     pub fn for_peers(self) -> Self {
         match self {
             Self::BuildIn4MiB => Self::Build,
@@ -115,8 +120,20 @@ impl Measure {
         }
     }
 
+    /// The measures that `store` takes for this one. RocksDB is the one peer with a batched lookup.
+    pub fn taken_by(self, store: StoreId) -> Vec<Self> {
+        match self {
+            _ if !store.is_peer() => vec![self],
+            Self::GetMany | Self::Cold(Cold::GetMany) if store == StoreId::Rocksdb => {
+                vec![self, self.for_peers()]
+            }
+            _ => vec![self.for_peers()],
+        }
+    }
+
     fn uses_disk(self) -> bool {
-        !matches!(self, Self::Hit | Self::Miss | Self::Scan | Self::HitThroughHandle)
+        use Measure::{Hit, HitOrMiss, HitThroughHandle, Miss, Scan, WaitingHit};
+        !matches!(self, Hit | Miss | HitOrMiss | WaitingHit | Scan | HitThroughHandle)
     }
 
     fn changes_entries(self) -> bool {
@@ -166,6 +183,8 @@ impl Case {
             StoreId::Candystore => {
                 entries <= 10_000_000 && !matches!(shape, Shape::Kib64 | Shape::Kb100 | Shape::Mib1)
             }
+            // Its array has no room for lengths.
+            StoreId::Ptrhash => !matches!(shape, Shape::Mixed | Shape::Words | Shape::Paths),
             _ => true,
         }
     }

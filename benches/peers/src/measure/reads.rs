@@ -7,7 +7,7 @@ use harness::in_parallel;
 use super::meter::Meter;
 use super::{Cold, Measure, Turn};
 use crate::data::{Dataset, Entries, Slice};
-use crate::stores::Store;
+use crate::stores::{Lookup, Store};
 
 /// Lookups between two looks at the clock, and the keys given to one `get_many`.
 const CHUNK_LEN: usize = 1000;
@@ -16,7 +16,8 @@ const SPOT_CHECKS: usize = 2000;
 /// Random keys with their values, in the order that they will be asked for.
 pub struct Probes<'a> {
     entries: Entries,
-    present: bool,
+    /// Whether each key is there.
+    present: Vec<bool>,
     turn: Turn<'a>,
 }
 
@@ -26,32 +27,49 @@ impl<'a> Probes<'a> {
     }
 
     pub fn counted(data: &Dataset, count: usize, turn: Turn<'a>) -> Self {
-        let present = !matches!(turn.measure, Measure::Miss | Measure::Cold(Cold::Miss));
-        let first = if present { 0 } else { Dataset::FIRST_ABSENT };
         let mut rng = Rng::with_seed(turn.round);
-        let entries = data.entries((0..count).map(|_| first + rng.usize(..data.len())), 0);
+        let is_present = |_| match turn.measure {
+            Measure::Miss | Measure::Cold(Cold::Miss) => false,
+            Measure::HitOrMiss => rng.bool(),
+            _ => true,
+        };
+        let present: Vec<_> = (0..count).map(is_present).collect();
+        let first = |present| if present { 0 } else { Dataset::FIRST_ABSENT };
+        let numbers = present.iter().map(|&present| first(present) + rng.usize(..data.len()));
+        let entries = data.entries(numbers, 0);
         Self { entries, present, turn }
     }
 
     /// Probes for entries that the store holds.
     pub fn of(entries: Entries, turn: Turn<'a>) -> Self {
-        Self { entries, present: true, turn }
+        Self { present: vec![true; entries.all().len()], entries, turn }
     }
 
     pub fn rate(&self, store: &impl Store) -> Result<f64> {
         self.turn.meter.rate(|| self.look_up(store))
     }
 
+    pub fn rate_of(&self, holds: impl FnMut(&[u8], Option<&[u8]>) -> Result<bool>) -> Result<f64> {
+        self.turn.meter.rate(|| self.singles(self.entries.all(), holds))
+    }
+
+    /// Requires all the probes, unless all keys are present or all absent.
+    fn singles(&self, probes: Slice, mut holds: impl Lookup) -> Result<usize> {
+        let Turn { meter, schedule, measure, .. } = self.turn;
+        let (mut present, waits) = (self.present.iter(), measure == Measure::WaitingHit);
+        meter.singles(probes, CHUNK_LEN, schedule.read_time, |key, value| {
+            if waits {
+                finish_earlier_instructions();
+            }
+            check(holds(key, (present.next() == Some(&true)).then_some(value))?, key)
+        })
+    }
+
     /// Returns how many lookups fitted in the turn.
     pub fn look_up(&self, store: &impl Store) -> Result<usize> {
         let Turn { meter, schedule, .. } = self.turn;
-        let (probes, time, present) = (self.entries.all(), schedule.read_time, self.present);
-        let through_snapshot = |probes| {
-            let mut holds = store.snapshot()?;
-            meter.singles(probes, CHUNK_LEN, time, |key, value| {
-                check(holds(key, present.then_some(value))?, key)
-            })
-        };
+        let (probes, time) = (self.entries.all(), schedule.read_time);
+        let through_snapshot = |probes| self.singles(probes, store.snapshot()?);
         match self.turn.measure {
             Measure::GetMany | Measure::Cold(Cold::GetMany) => {
                 meter.batches(probes, CHUNK_LEN, time, |chunk| {
@@ -69,6 +87,18 @@ impl<'a> Probes<'a> {
             }
             _ => through_snapshot(probes),
         }
+    }
+}
+
+/// Keeps the processor from running ahead, as it cannot when a key comes from the last lookup's value.
+#[inline]
+fn finish_earlier_instructions() {
+    // SAFETY: the instructions change no register and no memory.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("lfence", options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("dsb ld", "isb", options(nostack, preserves_flags));
     }
 }
 

@@ -6,13 +6,15 @@ use anyhow::Result;
 use hashindex::kind::{Map, Multi, Ordered};
 
 use super::bare::Bare;
+use super::ceiling::Ceiling;
 use super::contender::MapContender;
 use super::multimap::{MultimapContender, Pairs};
 use super::streamed::StreamedContender;
 use super::{Contender, Workload};
-use crate::data::{Dataset, Family};
+use crate::data::{Dataset, Family, Shape};
 use crate::stores::hashindex::Ours;
-use crate::stores::{StoreId, candystore, fjall, lmdb, redb, rocksdb, tkrzw};
+use crate::stores::redb::{Bytes, Redb};
+use crate::stores::{StoreId, candystore, fjall, lmdb, ptrhash, rocksdb, tinycdb, tkrzw};
 
 pub enum Data {
     Map(Dataset),
@@ -52,7 +54,15 @@ impl Data {
                 StoreId::Btree => MapContender::<Ours<Ordered>>::boxed(data, scratch),
                 StoreId::Positioned => MapContender::<Ours<Map, true>>::boxed(data, scratch),
                 StoreId::Lmdb => MapContender::<lmdb::Lmdb>::boxed(data, scratch),
-                StoreId::Redb => MapContender::<redb::Redb>::boxed(data, scratch),
+                StoreId::Redb => match data.shape {
+                    Shape::Small | Shape::Sequential => {
+                        MapContender::<Redb<u64, &[u8; 8]>>::boxed(data, scratch)
+                    }
+                    Shape::Large => {
+                        MapContender::<Redb<&[u8; 24], &[u8; 150]>>::boxed(data, scratch)
+                    }
+                    _ => MapContender::<Redb<Bytes, Bytes>>::boxed(data, scratch),
+                },
                 StoreId::Fjall => MapContender::<fjall::Fjall>::boxed(data, scratch),
                 StoreId::Rocksdb => MapContender::<rocksdb::RocksDb>::boxed(data, scratch),
                 StoreId::FjallBlobs => MapContender::<fjall::Fjall<true>>::boxed(data, scratch),
@@ -62,6 +72,8 @@ impl Data {
                 StoreId::Tkrzw => MapContender::<tkrzw::Tkrzw>::boxed(data, scratch),
                 StoreId::Candystore => MapContender::<candystore::Candy>::boxed(data, scratch),
                 StoreId::Bare => Box::new(Bare { data, scratch }),
+                StoreId::Tinycdb => Ceiling::<tinycdb::Tinycdb>::boxed(data, scratch),
+                StoreId::Ptrhash => Ceiling::<ptrhash::PtrHashArray>::boxed(data, scratch),
             },
             Self::Multimap(pairs) => match store {
                 StoreId::Hashindex => MultimapContender::<Ours<Multi>>::boxed(pairs, scratch),

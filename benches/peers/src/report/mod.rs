@@ -69,15 +69,16 @@ fn ratios(figures: &Figures, lines: &[Line]) -> Markdown {
     for line in lines {
         let (measure, unit) = (line.case.measure, line.case.measure.unit());
         let peers_case = Case { measure: measure.for_peers(), ..line.case };
-        let peers_line = lines.iter().find(|line| line.case == peers_case);
-        let best = peers_line.and_then(|line| line.best_peer(figures));
+        let rivals = lines.iter().filter(|other| [line.case, peers_case].contains(&other.case));
+        let best = (rivals.filter_map(|other| Some((other.case, other.best_peer(figures)?))))
+            .max_by(|(_, a), (_, b)| unit.advantage(a.1, b.1).total_cmp(&1.0));
         for &store in line.stores.iter().filter(|store| !store.is_peer()) {
             let ours = median(figures.of(&line.row(), store));
             let (mut work, mut against, mut ratio) = (title(measure), String::new(), String::new());
             if store != StoreId::Hashindex {
                 work += &format!(" ({store})");
             }
-            if let Some((peer, theirs)) = best {
+            if let Some((peers_case, (peer, theirs))) = best {
                 against = format!("{peer} {}", figure(unit, theirs));
                 if peers_case != line.case {
                     against += &format!(" ({})", title(peers_case.measure).to_lowercase());

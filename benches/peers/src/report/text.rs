@@ -14,6 +14,8 @@ pub fn title(measure: Measure) -> String {
         Measure::Size => "File size per entry".into(),
         Measure::Hit => "Hit".into(),
         Measure::Miss => "Miss".into(),
+        Measure::HitOrMiss => "Hit or miss, at random".into(),
+        Measure::WaitingHit => "Hit that waits for the last".into(),
         Measure::GetMany => "`get_many`".into(),
         Measure::HitOnTwoThreads => "Hit on 2 threads".into(),
         Measure::Scan => "Full scan".into(),

@@ -4,8 +4,10 @@ pub mod candystore;
 pub mod fjall;
 pub mod hashindex;
 pub mod lmdb;
+pub mod ptrhash;
 pub mod redb;
 pub mod rocksdb;
+pub mod tinycdb;
 pub mod tkrzw;
 
 use std::fmt;
@@ -35,6 +37,10 @@ pub enum StoreId {
     Candystore,
     /// No store: one write and one sync of a file written ahead
     Bare,
+    /// No peer: a hash file that cannot change
+    Tinycdb,
+    /// No peer: a perfect hash function over an array in memory
+    Ptrhash,
 }
 
 impl StoreId {
@@ -152,6 +158,13 @@ pub trait Streamed: Store {
 
     /// Removes the keys of `old` and inserts `new`, as one commit.
     fn replace(&self, old: Slice, new: Slice) -> Result<()>;
+}
+
+/// A map that is built once, and can then only be read.
+pub trait Static: Sized {
+    fn build(folder: &Path, entries: Slice) -> Result<Self>;
+
+    fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>>;
 }
 
 /// A map from keys to sets of values.

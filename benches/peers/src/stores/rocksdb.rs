@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use harness::in_parallel;
 use rayon::prelude::*;
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, DataBlockIndexType,
-    IngestExternalFileOptions, Options, ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
+    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
+    DEFAULT_COLUMN_FAMILY_NAME, DataBlockIndexType, IngestExternalFileOptions, Options,
+    ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
 };
 
 use super::{Durability, Setup, Store, Streamed, loader_count, wait_while};
@@ -111,12 +112,23 @@ impl<const BLOBS: bool> Store for RocksDb<BLOBS> {
         let mut write_options = WriteOptions::default();
         write_options.set_sync(setup.durability == Durability::Synced);
         write_options.disable_wal(setup.durability == Durability::Deferred);
-        let database = DB::open(&options, folder)?;
+        // The batched `MultiGet` wants a handle on the column family, which takes naming it here.
+        let family = ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, options.clone());
+        let database = DB::open_cf_descriptors(&options, folder, [family])?;
         Ok(Self { database, options, read_options: ReadOptions::default(), write_options })
     }
 
     fn holds(&self, key: &[u8], expected: Option<&[u8]>) -> Result<bool> {
         Ok(self.database.get_pinned_opt(key, &self.read_options)?.as_deref() == expected)
+    }
+
+    fn holds_all(&self, entries: Slice) -> Result<bool> {
+        let family = self.database.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).context("no family")?;
+        let keys = entries.iter().map(|(key, _)| key);
+        let found = self.database.batched_multi_get_cf_opt(family, keys, false, &self.read_options);
+        let mut pairs = found.into_iter().zip(entries.iter());
+        pairs
+            .try_fold(true, |all, (found, (_, value))| Ok(all & (found?.as_deref() == Some(value))))
     }
 
     fn scan(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {

@@ -140,7 +140,12 @@ impl<'a, S: Store + 'a> MapContender<'a, S> {
             Measure::Build | Measure::BuildIn4MiB => Ok(self.first_build(turn)?.alone),
             Measure::BuildAndLookups => Ok(self.first_build(turn)?.with_lookups),
             Measure::Size => Ok(files::disk_bytes(&self.closed()?)? as f64 / data.len() as f64),
-            Measure::Hit | Measure::Miss | Measure::GetMany | Measure::HitOnTwoThreads => {
+            Measure::Hit
+            | Measure::Miss
+            | Measure::HitOrMiss
+            | Measure::WaitingHit
+            | Measure::GetMany
+            | Measure::HitOnTwoThreads => {
                 let (store, _) = self.opened(setup, meter)?;
                 Probes::new(data, turn).rate(store)
             }
