@@ -66,7 +66,7 @@ impl<K: AnyKind> Table<K> {
         Table::new(self.handle, self.at)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.handle.engine
     }

@@ -21,7 +21,7 @@ enum Bytes {
 }
 
 impl Value {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn empty() -> Self {
         Self(Bytes::Inline { len: 0, bytes: [0; INLINE_BYTES] })
     }

@@ -32,7 +32,7 @@ pub(crate) struct Load {
 
 impl Load {
     /// What records that are not entered yet come to if all become links.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn at_worst(self) -> Self {
         Self { entries: 2 * self.entries, ..self }
     }
@@ -85,7 +85,7 @@ impl Indexer {
         &self.buffer
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn entries(&self) -> usize {
         self.used.keys + 2 * self.used.links
     }

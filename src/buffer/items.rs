@@ -25,12 +25,12 @@ impl SortItem {
         Self(rank >> 32 << 32 | u64::from(offset))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn offset(self) -> u32 {
         self.0 as u32
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn coarse_rank(self) -> u32 {
         (self.0 >> 32) as u32
     }

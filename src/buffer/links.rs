@@ -170,7 +170,7 @@ pub(super) fn word(upper: u32, lower: u32) -> u64 {
     u64::from(upper) << 32 | u64::from(lower)
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn halves(word: u64) -> (u32, u32) {
     ((word >> 32) as u32, word as u32)
 }

@@ -154,7 +154,7 @@ impl<'a> Overlay<'a> {
         self.0.runs.iter().map(|run| run.items.len() + 2).sum()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn current(&self) -> Option<Change<'a>> {
         self.0.current
     }
@@ -196,7 +196,7 @@ impl<'a> Subjects<'a> {
         Ok(subjects)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn current(&self) -> Option<Change<'a>> {
         self.current
     }

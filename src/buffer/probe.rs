@@ -30,7 +30,7 @@ impl<'a> Probe<'a> {
         Self::coded(table, key, mixed as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn coded(table: TableId, key: &'a [u8], code: u32) -> Self {
         Self { code, table, key, member: None }
     }

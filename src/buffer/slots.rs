@@ -121,7 +121,7 @@ impl Slots {
         prefetch(&self.slots[scale(code, self.slots.len())]);
     }
 
-    #[inline(always)]
+    #[inline]
     fn after(&self, slot: usize) -> usize {
         if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
     }

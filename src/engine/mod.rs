@@ -107,7 +107,7 @@ impl Engine {
         Owner(std::ptr::from_ref(self).addr())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn journal(&self) -> &Journal {
         &self.journal
     }

@@ -44,7 +44,7 @@ impl TableList {
         *self = Self { last_serial: self.last_serial.max(later.last_serial), ..later };
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn has(&self, table: TableId) -> bool {
         self.applied.catalogue.get(table).is_some()
     }

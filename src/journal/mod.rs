@@ -124,7 +124,7 @@ impl Journal {
     }
 
     /// The current version, for a read that is over at once.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn version(&self) -> impl Deref<Target = Arc<Version>> {
         self.version.load()
     }

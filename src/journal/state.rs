@@ -242,14 +242,14 @@ impl Drop for Locked<'_> {
 impl Deref for Locked<'_> {
     type Target = State;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &State {
         &self.guard
     }
 }
 
 impl DerefMut for Locked<'_> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut State {
         &mut self.guard
     }

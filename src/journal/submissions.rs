@@ -53,7 +53,7 @@ impl Submissions {
         Self { are_pending: false.into(), queue, applied: Condvar::new() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn are_pending(&self) -> bool {
         self.are_pending.load(Relaxed)
     }

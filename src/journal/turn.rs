@@ -37,7 +37,7 @@ pub(super) struct TurnQueue {
 
 impl TurnQueue {
     /// Whether a writer that has just come may go ahead.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
         self.holder.is_none() && !self.is_owed
     }

@@ -87,7 +87,7 @@ impl<'a> Commit<'a> {
         Ok(Self { records: [out, &[], &[]], load, long_bytes: 0, ..*self })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.load.log_bytes == 0
     }
@@ -126,7 +126,7 @@ impl<'a> Commit<'a> {
     }
 
     /// The most that the commit adds to a log.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn logged_bytes(&self) -> usize {
         if self.is_empty() { 0 } else { self.load.log_bytes + FRAME_BYTES }
     }

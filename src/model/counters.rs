@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub(crate) struct Counter(AtomicU64);
 
 impl Counter {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
@@ -17,7 +17,7 @@ impl Counter {
     }
 
     /// Requires a lock that all who change this counter hold. That spares an atomic addition.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn set(&self, total: u64) {
         self.0.store(total, Relaxed);
     }

@@ -171,7 +171,7 @@ pub(crate) struct OrderCheck<'a> {
 }
 
 impl<'a> OrderCheck<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn within(span: Span<'a>) -> Self {
         Self { span, last: None }
     }

@@ -81,7 +81,7 @@ impl Op {
         matches!(self, Self::Insert | Self::InsertLong)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_for_member(self) -> bool {
         matches!(self, Self::AddMember | Self::RemoveMember)
     }
@@ -93,7 +93,7 @@ impl Op {
     }
 
     /// Whether the record is about a table as a whole, and so changes the list of tables.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn changes_list(self) -> bool {
         self as u8 >= Self::CreateTable as u8
     }
@@ -116,12 +116,12 @@ pub(crate) struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn key(self) -> &'a [u8] {
         &self.bytes[..self.key_len]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn value(self) -> &'a [u8] {
         &self.bytes[self.key_len..]
     }
@@ -234,12 +234,12 @@ impl Head {
         Self { bits: self.bits | u128::from(bits) << (8 * self.len), len: self.len + len + 1 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn len(self) -> usize {
         self.len
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn padded(self) -> [u8; Self::MAX_BYTES] {
         self.bits.to_le_bytes()
     }

@@ -99,7 +99,7 @@ impl TableId {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn holds_sets(self) -> bool {
         matches!(self.kind(), TableKind::Multi | TableKind::Fingerprints)
     }

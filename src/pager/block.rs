@@ -32,7 +32,7 @@ impl PageNo {
         u64::from(self.0) * PAGE_BYTES as u64
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn plus(self, page_count: u32) -> Self {
         Self(self.0.saturating_add(page_count))
     }
@@ -67,27 +67,27 @@ impl BlockRef {
         Self { first_page: first_page.0.into(), len: (len as u32).into(), crc: crc.into() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_none(self) -> bool {
         self.len == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn len(self) -> usize {
         self.len.get() as usize
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn first_page(self) -> PageNo {
         PageNo(self.first_page.get())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn page_count(self) -> u32 {
         self.len.get().div_ceil(PAGE_BYTES as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn pages(self) -> Range<PageNo> {
         self.first_page()..self.first_page().plus(self.page_count())
     }
@@ -120,7 +120,7 @@ impl<'a> Block<'a> {
     }
 
     /// Where `part`, a slice of this block, starts.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn offset_of(&self, part: &[u8]) -> usize {
         part.as_ptr().addr() - self.as_ptr().addr()
     }

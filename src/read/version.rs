@@ -32,12 +32,12 @@ impl Version {
         Arc::new(Self::new(base, self.buffers.clone(), self.visible()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn visible(&self) -> Lsn {
         Lsn(self.visible.load(Acquire))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn show(&self, visible: Lsn) {
         self.visible.store(visible.0, Release);
     }

@@ -41,7 +41,7 @@ pub(super) struct LongValues {
 }
 
 /// Whether a record's value will lie outside its leaf.
-#[inline(always)]
+#[inline]
 pub(super) fn is_long(op: Op, value: &[u8]) -> bool {
     value.len() > MAX_INLINE_VALUE_BYTES && op == Op::Insert
 }

@@ -27,7 +27,7 @@ impl Size {
         Self { record_count, total_bytes: self.total_bytes + other.total_bytes }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn count(&mut self, record_bytes: usize) {
         *self = self.plus(Self { record_count: 1, total_bytes: record_bytes as u64 });
     }

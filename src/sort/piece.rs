@@ -33,7 +33,7 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    #[inline(always)]
+    #[inline]
     pub(super) fn encoded(&self, item: Item) -> &[u8] {
         &self.bytes[item.offset as usize..][..item.len as usize]
     }

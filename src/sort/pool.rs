@@ -114,12 +114,12 @@ impl Pool {
         self.free.extend(chunks);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn bytes(&self, address: usize, len: usize) -> &[u8] {
         &self.slabs[address / SLAB_BYTES][address % SLAB_BYTES..][..len]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn bytes_mut(&mut self, address: usize, len: usize) -> &mut [u8] {
         &mut self.slabs[address / SLAB_BYTES][address % SLAB_BYTES..][..len]
     }

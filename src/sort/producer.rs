@@ -202,7 +202,7 @@ impl Producer {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn partition_of(rank: u64) -> usize {
     (rank >> (u64::BITS - PARTITION_BITS)) as usize
 }

@@ -43,7 +43,7 @@ impl Sample {
         self.end > 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn wants(&self, rank: u64) -> bool {
         rank < self.end
     }

@@ -47,7 +47,7 @@ impl File {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn process(&self) -> Process {
         self.process
     }

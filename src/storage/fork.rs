@@ -27,7 +27,7 @@ impl Process {
         Self(FORK_DEPTH.load(Relaxed))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_current(self) -> bool {
         self.0 == FORK_DEPTH.load(Relaxed)
     }

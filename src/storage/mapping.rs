@@ -62,7 +62,7 @@ impl Region {
 impl std::ops::Deref for Region {
     type Target = MmapRaw;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &MmapRaw {
         &self.raw
     }

@@ -18,7 +18,7 @@ impl Bucket {
     }
 
     /// How far `rank`, which is in this bucket, lies through it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn fraction(self, rank: u64) -> Fraction {
         rank << self.0.ilog2()
     }
@@ -45,7 +45,7 @@ impl BucketCount {
         self.0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn level(self) -> u32 {
         self.0.ilog2()
     }

@@ -121,7 +121,7 @@ impl Directory {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count(&self) -> BucketCount {
         self.count
     }
@@ -157,7 +157,7 @@ impl Directory {
         loaded.get(1).filter(|trees| trees.overflow.is_empty()).map(|trees| trees.main)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn shortcuts(&self) -> &Shortcuts {
         &self.shortcuts
     }

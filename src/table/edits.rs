@@ -246,7 +246,7 @@ fn merge_members(
     }
 }
 
-#[inline(always)]
+#[inline]
 fn member_entry(member: &[u8]) -> Entry<'_> {
     Entry { pair: Pair { bytes: member, key_len: member.len() }, is_external: false }
 }

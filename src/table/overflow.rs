@@ -46,7 +46,7 @@ impl Trees {
     }
 
     /// The tree that a lookup asks first: the larger, unless the overflow may shadow it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn first(&self) -> &Tree {
         if self.shadows { &self.overflow } else { &self.main }
     }

@@ -59,7 +59,7 @@ impl BucketShortcut {
         (key_len == self.key_len as usize).then_some(Sizes { key_len: Some(key_len), entry_len })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_overflow(&self) -> bool {
         self.overflow.is_some()
     }
@@ -92,7 +92,7 @@ pub(crate) struct InTrees<T> {
 }
 
 impl<T> From<T> for InTrees<T> {
-    #[inline(always)]
+    #[inline]
     fn from(main: T) -> Self {
         Self { main, overflow: None, shadows: false }
     }

@@ -34,7 +34,7 @@ struct Item {
 
 impl Item {
     /// Entries that agree in this can share a page without slots.
-    #[inline(always)]
+    #[inline]
     fn is_like(self, first: Self) -> bool {
         self.len == first.len && self.shape == first.shape
     }
@@ -43,7 +43,7 @@ impl Item {
         self.shape & EXTERNAL == 0 && (1..u16::MAX.into()).contains(&self.len)
     }
 
-    #[inline(always)]
+    #[inline]
     fn key_len(self) -> usize {
         (self.shape & !EXTERNAL) as usize
     }
@@ -80,12 +80,12 @@ impl Level {
     }
 
     /// The size of a full page.
-    #[inline(always)]
+    #[inline]
     pub(super) fn page_bytes(&self) -> usize {
         if self.role == Role::GuidedBranches { GUIDED_BRANCH_BYTES } else { PAGE_BYTES }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.items.len()
     }
@@ -97,7 +97,7 @@ impl Level {
             .map_or(0, |item| self.bytes.len() - item.start as usize + self.items.len() - first)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn weight(&self) -> usize {
         self.bytes.len() + self.items.len()
     }

@@ -26,7 +26,7 @@ pub(crate) struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// Requires that `branch` has guided children, and one at `index`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn at(branch: &'a [u8], index: usize) -> Self {
         Self { branch, offset: HEADER_BYTES + index * size_of::<GuidedChild>() }
     }
@@ -153,12 +153,12 @@ pub(crate) struct Lead<'a> {
 
 impl<'a> Lead<'a> {
     /// Whether the key is known not to be in this tree.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.candidates.bits == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_slots(self) -> bool {
         self.sizes.key_len.is_none()
     }

@@ -63,7 +63,7 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.top.is_none()
     }

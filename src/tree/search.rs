@@ -21,13 +21,13 @@ pub(super) struct Bisection {
 }
 
 impl Bisection {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(node: &Node<'_>) -> Self {
         Self { first: 0, len: node.len() }
     }
 
     /// The entry that the next step compares.
-    #[inline(always)]
+    #[inline]
     pub(super) fn middle(self) -> usize {
         self.first + self.len / 2
     }

@@ -44,7 +44,7 @@ impl Shortcut {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn branch<'a>(&self, map: &'a Mapped) -> Option<&'a [u8]> {
         map.bytes(self.page, self.len as usize)
     }

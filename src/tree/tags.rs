@@ -5,7 +5,7 @@ use wide::u8x16;
 const WINDOW: usize = 16;
 
 /// Tags are the hash's low bytes, since the high bits chose the page and the group.
-#[inline(always)]
+#[inline]
 pub(super) fn tags_of(rank: u64) -> [u8; 2] {
     (rank as u16).to_le_bytes()
 }

@@ -29,7 +29,7 @@ pub(crate) struct LogView {
 }
 
 impl LogView {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn len(&self) -> u32 {
         self.tail_start + self.tail.bytes().len() as u32
     }
@@ -120,7 +120,7 @@ impl Tail {
         tail
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn view(&self) -> &LogView {
         &self.view
     }

@@ -171,7 +171,7 @@ impl<C: Codec> Type for C {
         C::decode(&bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     fn into_owned(item: C::Item) -> C::Item {
         item
     }

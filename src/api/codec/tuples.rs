@@ -87,7 +87,7 @@ macro_rules! tuple {
                 Ok(($(take_field::<$T>(&mut rest)?,)+ $Last::into_owned($Last::from_stored(rest.into())?)))
             }
 
-            #[inline(always)]
+            #[inline]
             fn into_owned(fields: Self::Owned) -> Self::Owned {
                 fields
             }

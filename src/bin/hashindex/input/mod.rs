@@ -40,7 +40,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The cell of the `number`th column that was asked for, from 0.
-    #[inline(always)]
+    #[inline]
     pub fn column(&self, number: usize) -> &'a [u8] {
         self.cells.get(self.picks[number])
     }
