@@ -79,10 +79,10 @@ impl Version {
     #[inline(never)]
     fn find<const EXPECTS_HIT: bool>(&self, table: TableId, key: &[u8]) -> Search<&[u8]> {
         let base = &*self.base;
+        let map = base.pages.mapped().ok_or(Unknown)?;
         let hash = base.hasher.hash_inline(key);
         let table = base.catalogue.get(table).filter(|_| base.is_quiet()).ok_or(Unknown)?;
         self.view_of(base, table, Lsn::MAX).check_unbuffered(hash)?;
-        let map = base.pages.mapped().ok_or(Unknown)?;
         if let Some((bucket, fraction)) = table.directory.shortcuts().get(hash)
             && let Some(sizes) = bucket.sizes_for(key.len())
         {

@@ -2,7 +2,6 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::branch::separator;
 use super::{Entry, Flow, Node, Tree};
 use crate::model::error::{Error, Result};
 use crate::model::order::{Order, OrderCheck, OwnedPosition, Position, Span};
@@ -343,7 +342,10 @@ impl Node<'_> {
     fn count_before(&self, tree: Tree, order: Order<'_>, end: Position<'_>) -> Option<usize> {
         match tree.height {
             0 => self.seek(order, end),
-            _ => self.partition_point(1..self.len(), |key| Some(separator(key)? < end)),
+            _ => {
+                let index = self.child_index(end)?;
+                Some(index + usize::from(index == 0 || self.separator_at(index)? < end))
+            }
         }
     }
 }

@@ -83,8 +83,17 @@ fn a_checkpoint_drops_only_the_shortcuts_of_the_buckets_that_it_changes() {
     assert_eq!(kept_share(&index), 0.0);
     assert_holds(&index, 0..COUNT, marked(1));
     assert_eq!(kept_share(&index), 1.0);
+    let trees = || {
+        let snapshot = index.snapshot();
+        let view = snapshot.view().unwrap();
+        Vec::from_iter((0..COUNT).map(|n| view.bucket_for(view.sought(&key(n)).at.rank).unwrap().0))
+    };
+    let before = trees();
     merge(&index, 0..1, marked(2));
-    assert!((0.9..1.0).contains(&kept_share(&index)));
+    let unchanged_count = before.into_iter().zip(trees()).filter(|(old, new)| old == new).count();
+    let unchanged_share = unchanged_count as f64 / COUNT as f64;
+    assert!((0.5..1.0).contains(&unchanged_share));
+    assert_eq!(kept_share(&index), unchanged_share);
     assert_holds(&index, 0..1, marked(2));
 }
 
