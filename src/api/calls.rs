@@ -91,12 +91,12 @@ macro_rules! reads {
 macro_rules! value_reads {
     ($decode:ident -> $output:ty) => {
         /// The value of `key`.
-        #[inline]
+        #[inline(always)]
         pub fn get(&self, key: impl Encode<K::Key>) -> Result<Option<$output>> {
             self.get_stored(encode(&key)?.as_ref())
         }
 
-        #[inline]
+        #[inline(always)]
         fn get_stored(&self, key: &[u8]) -> Result<Option<$output>> {
             use $crate::codec::$decode as decode;
             self.look_up(

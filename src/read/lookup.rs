@@ -52,6 +52,7 @@ impl<'a> View<'a> {
         Ok(None)
     }
 
+    #[inline]
     pub(crate) fn bucket_for(&self, rank: u64) -> Result<(Trees, Fraction)> {
         let bucket = self.table.directory.count().bucket_of(rank);
         Ok((self.table.directory.trees(&self.base.pages, bucket)?, bucket.fraction(rank)))
