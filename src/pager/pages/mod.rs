@@ -243,8 +243,10 @@ impl PageReader {
         if block.is_none() {
             return Ok(FreeMap::default());
         }
-        FreeMap::decode(&self.read(block, Check::Always)?, self.end)
-            .ok_or_else(|| self.malformed(block))
+        let map = FreeMap::decode(&self.read(block, Check::Always)?, self.end);
+        // A reader keeps its checks from root to root, and would not notice that this page is reused.
+        self.forget(block.first_page());
+        map.ok_or_else(|| self.malformed(block))
     }
 
     #[cold]
