@@ -262,8 +262,11 @@ impl State {
             return Err(error);
         }
         recovery.dropped_torn_tail = dropped_tail.is_some();
-        if logs.last().is_none_or(|last| last.reach != Reach::ToMark) {
-            self.dropped_tail = dropped_tail;
+        match logs.last().map(|last| last.reach) {
+            None | Some(Reach::Whole) => self.dropped_tail = dropped_tail,
+            // What a refresh alone finds to break off is most likely a write that is under way.
+            Some(Reach::Recent) => self.dropped_tail = self.dropped_tail.take().and(dropped_tail),
+            Some(Reach::ToMark) => {}
         }
         self.move_to(base, opened);
         Ok(self.active.as_ref().map(|_| recovery))

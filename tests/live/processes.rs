@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use fastrand::Rng;
-use hashindex::{Durability, Error, HashIndex, IfExists, Options, ReadMode};
+use hashindex::{Durability, HashIndex, IfExists, Options, ReadMode};
 use tempfile::TempDir;
 
 use crate::history::{check, check_snapshot, commit, last_commit, threadless, write_for_ever};
@@ -97,13 +97,7 @@ fn read_for_ever(path: &Path, options: &Options) {
         }
         index.refresh().unwrap();
         let snapshot = index.snapshot();
-        match index.verify() {
-            // A kill can tear a write, which a refresh meets and no recovery knows of.
-            Err(Error::Damaged(all)) if all.iter().all(|at| at.problem.contains("breaks off")) => {}
-            verified => verified.unwrap(),
-        }
-        let commit = check_snapshot(&index, &snapshot);
-        assert_eq!(index.host_position().unwrap_or(0), commit);
+        let commit = check(&index);
         assert!(std::mem::replace(&mut seen, commit) <= commit);
         held.push_back((index.clone(), snapshot, commit));
         if held.len() > 3 {
